@@ -1,0 +1,53 @@
+"""Site steps that sum up a model's risks."""
+
+import numpy as np
+
+from fedward_client.counts import count_cells, sorted_keys
+from fedward_client.site import Site
+from fedward_shared.arrays import Bools, Doubles, Floats, Ints
+from fedward_shared.cells import COUNT_SCALE
+from fedward_shared.scores import MAX_LOSS, AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram
+
+
+def _fixed_sum(values: Doubles, scale: float) -> int:
+    """Each addend is rounded by itself, so the total does not depend on who holds it."""
+    return int(np.rint(values * scale).astype(np.int64).sum())
+
+
+def _outcome(site: Site, query: RiskCells | RiskHistogram | RankSums | AurocSpread) -> tuple[Floats, Bools]:
+    risks = site.models[query.model].risks(query.split)[query.outcome]
+    return risks, site.cohort(query.split).labels == site.study.table.outcomes[query.outcome]
+
+
+def sum_log_loss(site: Site, query: LogLoss) -> Ints:
+    risks, labels = site.models[query.model].risks(query.split), site.cohort(query.split).labels
+    right = np.where(labels, risks[0], 1 - risks[0]) if len(risks) == 1 else risks[labels, np.arange(len(labels))]
+    return np.array([_fixed_sum(-np.log(np.maximum(right, np.exp(-MAX_LOSS), dtype=np.float64)), query.scale)])
+
+
+def count_risk_cells(site: Site, query: RiskCells) -> Ints:
+    key = (query.type, site.models[query.model].digest, query.split, query.outcome)
+    return count_cells(site.cached(key, lambda: sorted_keys(_outcome(site, query)[0])), query)
+
+
+def count_risk_bands(site: Site, query: RiskHistogram) -> Ints:
+    risks, positive = _outcome(site, query)
+    bounds, bands = query.bounds.astype(np.float64), np.searchsorted(query.bounds[1:-1], risks, side="right")
+    places = np.clip((risks - bounds[bands]) / np.diff(bounds)[bands], 0, 1)
+    sums = [np.bincount(bands, np.rint(w * COUNT_SCALE), len(bounds) - 1) for w in (~positive, positive, places)]
+    return np.concatenate(sums).astype(np.int64)
+
+
+def sum_ranks(site: Site, query: RankSums) -> Ints:
+    risks, positive = _outcome(site, query)
+    places, wide = query.ranking.place(risks), risks.astype(np.float64)
+    addends = places[~positive], places[positive], wide, (wide - positive) ** 2
+    return np.array([_fixed_sum(values, query.scale) for values in addends])
+
+
+def sum_auroc_spread(site: Site, query: AurocSpread) -> Ints:
+    risks, positive = _outcome(site, query)
+    influence = np.empty(len(risks))
+    influence[~positive] = query.weights[0] * (1 - query.positives.place(risks[~positive]) - query.auroc)
+    influence[positive] = query.weights[1] * (query.negatives.place(risks[positive]) - query.auroc)
+    return np.array([_fixed_sum(np.bincount(site.cohort(query.split).patients, influence) ** 2, query.scale)])

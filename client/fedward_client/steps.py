@@ -1,0 +1,37 @@
+"""The site step for each query in the catalogue."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fedward_client import counts, evaluation
+from fedward_client.site import Site
+from fedward_client.trees import boosting
+from fedward_shared.arrays import Ints
+from fedward_shared.cells import FeatureCells
+from fedward_shared.census import CountClasses, CountPatients
+from fedward_shared.query import Query
+from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram
+from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
+
+STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
+    CountPatients: counts.count_patients,
+    CountClasses: counts.count_classes,
+    FeatureCells: counts.count_feature_cells,
+    StartBoosting: boosting.start_boosting,
+    GrowLevel: boosting.grow_level,
+    AddTrees: boosting.add_trees,
+    UseTrees: boosting.use_trees,
+    LogLoss: evaluation.sum_log_loss,
+    RiskCells: evaluation.count_risk_cells,
+    RiskHistogram: evaluation.count_risk_bands,
+    RankSums: evaluation.sum_ranks,
+    AurocSpread: evaluation.sum_auroc_spread,
+}
+
+
+def answer(site: Site, query: Query) -> Ints:
+    """Return the site's own, unprotected numbers. They leave the site only through the gate."""
+    values = STEPS[type(query)](site, query)
+    return np.empty(0, np.int64) if values is None else values

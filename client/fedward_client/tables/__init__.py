@@ -1,0 +1,1 @@
+"""Ready tables, one row a case, as people save them."""

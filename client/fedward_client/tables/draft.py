@@ -1,0 +1,158 @@
+"""A first study file, guessed from a table."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedward_client.tables import cells
+from fedward_client.tables.files import Column
+from fedward_client.tables.source import Data, describe, open_data
+from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.study import MAX_BINS, MAX_CLASSES, Study
+
+_PERSON = {"patient", "pat", "pt", "subject", "subj", "person", "participant", "pseudonym", "mrn", "pid", "patid"}
+_ID = {"id", "uuid", "guid", "identifier", "nbr", "no", "nr", "num", "number", "key"}
+_RECORD = {"encounter", "visit", "stay", "admission", "hadm", "icustay", "case", "record", "episode", "sample", "row"}
+_PERSONAL = {"surname", "firstname", "lastname", "birthdate", "dob", "address", "phone", "email", "ssn", "nhs"}
+_CODED = {"sex", "gender", "race", "ethnicity", "code", "type", "category", "group", "ward", "site", "hospital", "id"}
+_POSITIVE = {"1", "yes", "y", "t", "positive", "pos", "+", "present", "detected", "r", "resistant", "ja", "sim", "oui"}
+_DATE = re.compile(r"\d{1,4}[-./]\w{1,3}[-./]\d{2,4}([ T].*)?|\d{1,2}:\d{2}(:.*)?")
+_MOST_CODES = 30
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """`counts` has the rows of each distinct value that is not missing; `numbers` has those values that are numbers."""
+
+    words: set[str]
+    rows: int
+    counts: dict[str, int]
+    numbers: dict[str, float]
+
+    @classmethod
+    def of(cls, name: str, column: Column) -> "_Profile":
+        words = {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+        words |= {
+            part
+            for word in words
+            if word.endswith("id") and word[:-2] in _PERSON | _RECORD
+            for part in (word[:-2], "id")
+        }
+        words -= {word for word in words if word.endswith("id") and word[:-2] in _PERSON | _RECORD}
+        texts, places = cells.distinct(column)
+        spellings: dict[str, str] = {}
+        counts: dict[str, int] = {}
+        rows = np.bincount(places, minlength=len(texts)).tolist()
+        for count, text in sorted(zip(rows, texts, strict=True), reverse=True):
+            if text.casefold() not in cells.MISSING:
+                commonest = spellings.setdefault(cells.loose(text), text)
+                counts[commonest] = counts.get(commonest, 0) + count
+        numbers = {text: next(iter(found.values())) for text in counts if (found := cells.readings(text))}
+        return cls(words, len(places), counts, numbers)
+
+    @property
+    def values(self) -> list[str]:
+        """The values in their natural order, whole numbers without decimals."""
+        numeric = len(self.numbers) == len(self.counts)
+        ordered = (
+            sorted(self.counts, key=self.numbers.__getitem__) if numeric else sorted(self.counts, key=str.casefold)
+        )
+        return [re.sub(r"^(-?\d+)[.,]0+$", r"\1", text) for text in ordered]
+
+    @property
+    def whole(self) -> bool:
+        return all(number.is_integer() for number in self.numbers.values())
+
+    @property
+    def names_patients(self) -> bool:
+        return (
+            bool(self.words & _PERSON)
+            and self.words <= _PERSON | _ID | {"unique", "name", "code"}
+            and len(self.counts) > 2
+        )
+
+    @property
+    def names_records(self) -> bool:
+        filled, spread = sum(self.counts.values()), len(self.counts)
+        by_name = bool(self.words & {"id", "uuid", "guid", "identifier"}) or self.words <= _RECORD | _ID | {
+            "index",
+            "unnamed",
+        }
+        all_differ = spread == filled >= 100 and (not self.numbers or np.ptp(list(self.numbers.values())) < 2 * filled)
+        return self.whole and (all_differ or (by_name and spread > min(_MOST_CODES, filled / 2)))
+
+    def feature(self) -> str | list[str]:
+        """Return the feature as a study file writes it, or raise the reason for leaving the column out."""
+        filled = sum(self.counts.values())
+        if not filled:
+            raise FedwardError("it is empty")
+        if self.names_patients or self.names_records or self.words & _PERSONAL:
+            raise FedwardError("it looks like an identifier")
+        if all(_DATE.fullmatch(text) for text in self.counts):
+            raise FedwardError("it holds dates or times")
+        if len(self.numbers) == len(self.counts) and not self.counts.keys() & {"true", "false", "True", "False"}:
+            two_codes = len(self.counts) == 2 and set(self.numbers.values()) == {1, 2}
+            coded = self.whole and len(self.counts) <= _MOST_CODES and (two_codes or self.words & _CODED)
+            return self.values if coded else "number"
+        if len(self.numbers) > 10 and sum(self.counts[text] for text in self.numbers) > 0.8 * filled:
+            return "number"  # The run will point at the cells that are not.
+        if len(self.counts) > min(MAX_BINS, max(filled / 3, 2)):
+            raise FedwardError("it holds free text, or too many categories")
+        return self.values
+
+
+def _label(profile: _Profile) -> tuple[dict[str, Any], str]:
+    values = profile.values
+    if not 2 <= len(values) <= MAX_CLASSES:
+        raise FedwardError(
+            f"a label needs 2 to {MAX_CLASSES} classes, and it has {len(values)}. Choose another column."
+        )
+    if len(values) > 2:
+        return {"classes": values}, ""
+    loose = [cells.loose(value) for value in values]
+    named = [value for value, form in zip(values, loose, strict=True) if form in _POSITIVE and set(loose) != {"1", "2"}]
+    rarer = values[loose.index(cells.loose(min(profile.counts, key=profile.counts.__getitem__)))]
+    positive = named[0] if len(named) == 1 else rarer
+    remark = "" if len(named) == 1 else f"Check `positive`: '{positive}' was chosen because it is the rarer value."
+    return {"positive": positive, "negative": values[1 - values.index(positive)]}, remark
+
+
+def draft_study(data: Data, label: str) -> tuple[Study, str]:
+    """Return a study, and its text with a comment on each guess."""
+    sheet, _ = open_data(data, [label])
+    source, left_out = describe(data), Problems()
+    with Problems.raised_at(f"{source}: column '{label}'"):
+        if (place := sheet.find(label)) is None:
+            raise FedwardError(f"it is missing. Choose one of: {', '.join(sheet.names[:60])}.")
+        label = sheet.names[place]
+        classes, remark = _label(_Profile.of(label, sheet.read(place)))
+    features, identifiers = {}, []
+    for i, name in enumerate(sheet.names):
+        with left_out.at(name.strip() or "(a column with no name)"):
+            if name != label:
+                if not name.strip():
+                    raise FedwardError("it has no name")
+                profile = _Profile.of(name, sheet.read(i))
+                complete = sum(profile.counts.values()) == profile.rows
+                if profile.names_patients or (profile.names_records and profile.words & (_ID | _RECORD) and complete):
+                    identifiers.append((not profile.names_patients, len(profile.counts), name))
+                features[name] = profile.feature()
+    if not features:
+        raise FedwardError(f"{source}: no column besides the label can be a feature. Check that it is the right table.")
+    patient = {"patient": min(identifiers)[2]} if identifiers else {}
+    document = {
+        "name": Path(source).stem or "study",
+        "table": {**patient, "label": label, **classes, "features": features},
+    }
+    remarks = [
+        "Drafted by Fedward. Remove every feature that would not be known at the time of prediction.",
+        remark,
+        "" if patient else "No patient id was found. If a patient can have several rows, name its column as `patient`.",
+        *(f"Left out: {line}." for line in left_out if not line.startswith(f"{patient.get('patient')}: ")),
+    ]
+    comments = "".join(f"# {' '.join(line.split())}\n" for line in remarks if line)
+    study = Study.parse(document, source)
+    return study, comments + study.to_yaml()

@@ -1,0 +1,185 @@
+"""CSV, TSV, Parquet, workbooks and data frames behind one face: named columns of Arrow values."""
+
+import csv
+import io
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from fedward_shared.arrays import Bools
+from fedward_shared.errors import FedwardError
+from fedward_shared.files import read_text
+from fedward_shared.study import fold
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_TEXT_BYTES = 8_000_000_000
+MAX_WORKBOOK_BYTES = 200_000_000
+_HEADER_SEARCH = 20  # Titles and notes may fill this many rows above the header.
+_DELIMITERS = ",;\t|"
+
+Column = Any  # An Arrow array or chunked array; pyarrow ships no types.
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`read(i)` gives column `i`. `row_numbers` gives the numbers that a spreadsheet would show for some rows."""
+
+    names: Sequence[str]
+    rows: int
+    read: Callable[[int], Column]
+    row_numbers: Sequence[int]
+
+    def find(self, name: str) -> int | None:
+        """Return where the column is: by its exact name, or else by its name in other letter case or spacing."""
+        found = [i for i, own in enumerate(self.names) if own == name]
+        found = found or [i for i, own in enumerate(self.names) if fold(own) == fold(name)]
+        if len(found) > 1:
+            raise FedwardError(f"{len(found)} columns have this name. Remove or rename all but one.")
+        return found[0] if found else None
+
+    def locate(self, marked: Bools) -> str:
+        """Say where some cells are without showing them, since a cell can be a patient's value."""
+        rows = np.flatnonzero(marked)
+        shown = ", ".join(str(self.row_numbers[row]) for row in rows[:3])
+        return f"row {shown}" if len(rows) == 1 else f"{len(rows):,} rows ({shown}{', ...' * (len(rows) > 3)})"
+
+
+def open_sheet(data: "Path | pd.DataFrame", expected: Collection[str]) -> Sheet:
+    """`expected` names some columns, which tell the header from a title above it."""
+    if not isinstance(data, Path):
+        return _from_frame(data)
+    if not data.is_file():
+        raise FedwardError(f"{data}: there is no such file. Check the path.")
+    readers = {".parquet": _from_parquet, ".pq": _from_parquet, ".xlsx": _from_workbook}
+    readers |= dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".psv"], _from_text)
+    if data.suffix.lower() not in readers:
+        raise FedwardError(f"{data}: this kind of file cannot be read. Save it as .csv, .tsv, .parquet or .xlsx.")
+    try:
+        return readers[data.suffix.lower()](data, {fold(name) for name in expected})
+    except (pa.ArrowException, OSError, csv.Error):
+        raise _unreadable(data) from None
+
+
+def _unreadable(path: Path) -> FedwardError:
+    return FedwardError(f"{path}: the file is damaged, locked or not {path.suffix} inside. Export it again.")
+
+
+def _from_frame(frame: "pd.DataFrame") -> Sheet:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+
+    def read(i: int) -> Column:
+        column = frame.iloc[:, i]
+        return pa.array(column.astype("string") if column.dtype == object else column)
+
+    return Sheet([str(name) for name in frame.columns], len(frame), read, range(1, len(frame) + 1))
+
+
+def _from_parquet(path: Path, _: set[str]) -> Sheet:
+    file = pyarrow.parquet.ParquetFile(path)
+
+    def read(i: int) -> Column:
+        # One column at a time, so that the table is never in memory twice.
+        try:
+            return file.read([names[i]], use_threads=False).column(0)
+        except (pa.ArrowException, OSError):
+            raise _unreadable(path) from None
+
+    names = file.schema_arrow.names
+    return Sheet(names, file.metadata.num_rows, read, range(1, file.metadata.num_rows + 1))
+
+
+def _header(rows: Sequence[Sequence[str]], expected: set[str]) -> tuple[tuple[int, int], int]:
+    """Return how well the likeliest header fits, and its place: most expected names, then most cells, then first."""
+    fits = [(len({fold(cell) for cell in row} & expected), sum(bool(cell.strip()) for cell in row)) for row in rows]
+    best = max(fits, default=(0, 0))
+    return best, fits.index(best) if fits else 0
+
+
+def _from_text(path: Path, expected: set[str]) -> Sheet:
+    text = read_text(path, MAX_TEXT_BYTES)
+    top = text[:2_000_000]
+    tops = {
+        mark: list(islice(csv.reader(io.StringIO(top, ""), delimiter=mark), _HEADER_SEARCH)) for mark in _DELIMITERS
+    }
+    delimiter = max(tops, key=lambda mark: _header(tops[mark], expected)[0])
+    (_, cells), header = _header(tops[delimiter], expected)
+    if not cells:
+        raise FedwardError(f"{path}: the file is empty. Export it again.")
+    names, uneven = tops[delimiter][header], []
+    lines = csv.reader(remainder := io.StringIO(top, ""), delimiter=delimiter)
+    list(islice(lines, header))
+
+    def note_uneven(row: Any) -> str:
+        if row.text.strip(delimiter + ' "'):
+            uneven.append(header + row.number)
+        return "skip"
+
+    places = [str(i) for i in range(len(names))]
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(text[remainder.tell() :].encode()),
+        pyarrow.csv.ReadOptions(column_names=places, use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(
+            delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note_uneven
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(places, pa.string()), strings_can_be_null=True, null_values=[""]
+        ),
+    )
+    if uneven:
+        raise FedwardError(
+            f"{path}: row {uneven[0]} does not have the header's {len(names)} cells ({len(uneven):,} such in all). "
+            f"Remove notes under the table, and put quotes around values that hold {delimiter!r}."
+        )
+    return _from_cells(names, table.slice(1), header + 2)
+
+
+def _from_workbook(path: Path, expected: set[str]) -> Sheet:
+    import python_calamine
+
+    if path.stat().st_size > MAX_WORKBOOK_BYTES:
+        raise FedwardError(f"{path}: a workbook can have at most {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
+    try:
+        book = python_calamine.CalamineWorkbook.from_path(path)
+        pages = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    except python_calamine.CalamineError:
+        raise _unreadable(path) from None
+    headers = {
+        name: _header([list(map(_text, row)) for row in rows[:_HEADER_SEARCH]], expected)
+        for name, rows in pages.items()
+    }
+    page = max(headers, key=lambda name: headers[name][0])
+    (found, cells), header = headers[page]
+    if not cells:
+        raise FedwardError(f"{path}: the workbook is empty. Export it again.")
+    if found and len(rivals := [name for name, (fit, _) in headers.items() if fit[0] == found]) > 1:
+        raise FedwardError(f"{path}: the sheets {', '.join(rivals)} all have these columns. Save the table by itself.")
+    names, *body = ([_text(cell) for cell in row] for row in pages[page][header:])
+    columns = [pa.array([row[i] or None for row in body], pa.string()) for i in range(len(names))]
+    return _from_cells(names, pa.table(columns, names=[str(i) for i in range(len(names))]), header + 2)
+
+
+def _text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _from_cells(names: Sequence[str], table: Any, first_row: int) -> Sheet:
+    """Rows in which every cell is blank are not cases."""
+    blank = np.ones(len(table), np.bool_)
+    for column in table.columns:
+        if blank.any():
+            blank &= np.asarray(pc.fill_null(pc.utf8_is_space(column), True))
+    table = table.filter(~blank) if blank.any() else table
+    return Sheet(
+        [name.strip() for name in names], len(table), table.column, (np.flatnonzero(~blank) + first_row).tolist()
+    )

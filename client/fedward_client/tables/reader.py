@@ -1,0 +1,172 @@
+"""From a site's table to the study's matrix, with every problem reported by column and remedy."""
+
+import difflib
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedward_client.cases import Cases
+from fedward_client.hashing import text_keys
+from fedward_client.tables import cells
+from fedward_client.tables.cells import MISSING_CODE, UNKNOWN_CODE
+from fedward_client.tables.files import Column
+from fedward_client.tables.source import SITE_FILE, Data, open_data
+from fedward_shared.arrays import Bins, Doubles, Floats, Ints, Keys
+from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.kernels import kernel
+from fedward_shared.study import Feature, Table, fold
+
+_LARGEST = float(np.finfo(np.float32).max)
+_COMMON = 10  # A text in this many rows is a code, not one patient's value, so a message may show it.
+
+
+class TableReader:
+    """Reads one site's table for training and for prediction alike. `notes` counts the values read as missing."""
+
+    def __init__(self, data: Data, table: Table) -> None:
+        self._table, self._wanted = table, [*filter(None, [table.patient, table.label]), *table.features]
+        self.sheet, self._renames = open_data(data, self._wanted)
+        self._own_names = {name: own for own, name in self._renames.columns.items()}
+        self._marks: dict[str, bool] = {}
+        self.notes: list[str] = []
+
+    def cases(self) -> Cases:
+        table, problems, patients = self._table, Problems(), None
+        if not self.sheet.rows:
+            raise FedwardError("the table has no rows. Export it again.")
+        if table.patient:
+            with problems.at(f"column '{table.patient}'"):
+                patients = self._patient_keys(self.column(table.patient))
+        with problems.at(f"column '{table.label}'"):
+            labels = self._labels()
+        with problems.at():
+            matrix = self.matrix()
+        problems.raise_any()
+        return Cases.of(matrix, labels, patients)
+
+    def matrix(self) -> Floats:
+        matrix, problems = np.empty((len(self._table.features), self.sheet.rows), np.float32), Problems()
+        for (name, feature), values in zip(self._table.features.items(), matrix, strict=True):
+            with problems.at(f"column '{name}'"):
+                if name in self._renames.not_measured:
+                    values[:] = np.nan
+                elif feature.categories:
+                    codes = self._codes(name, feature.categories)
+                    values[:] = np.where(codes == MISSING_CODE, np.nan, codes)
+                else:
+                    self._read_numbers(name, feature, values)
+        problems.raise_any()
+        return matrix
+
+    def find(self, name: str) -> int | None:
+        place = self.sheet.find(self._own_names.get(name, name))
+        # A column that is another of the study's to the letter does not also stand in for a near namesake.
+        taken = place is not None and name not in self._own_names and self.sheet.names[place] != name
+        return None if place is None or (taken and self.sheet.names[place] in self._wanted) else place
+
+    def column(self, name: str) -> Column:
+        if (place := self.find(name)) is not None:
+            return self.sheet.read(place)
+        spare = {fold(own): own for own in self.sheet.names if own not in self._wanted}
+        close = difflib.get_close_matches(fold(name), spare, n=1, cutoff=0.7)
+        hint = f" Is it '{spare[close[0]]}'?" if close else ""
+        never = ", or list it under `not_measured`" if name in self._table.features else ""
+        raise FedwardError(f"it is missing.{hint} Add it, or name it under `columns` in {SITE_FILE}{never}.")
+
+    def _patient_keys(self, column: Column) -> Keys:
+        ids = cells.as_text(column)
+        blank = pc.or_(pc.is_null(ids), pc.is_in(pc.utf8_lower(ids), pa.array(cells.MISSING, ids.type)))
+        if pc.any(blank).as_py():
+            raise FedwardError(f"there is no id in {self.sheet.locate(np.asarray(blank))}. Fill it in, or remove them.")
+        _, offsets, text = ids.buffers()
+        return text_keys(np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset), np.frombuffer(text, np.uint8))
+
+    def _labels(self) -> Bins:
+        table = self._table
+        codes = self._codes(table.label, table.class_names if table.classes or table.negative else self._two_classes())
+        if (codes == MISSING_CODE).any():
+            where = self.sheet.locate(codes == MISSING_CODE)
+            raise FedwardError(f"there is no label in {where}. Fill it in, or remove those rows.")
+        return codes.astype(np.uint8)
+
+    def _two_classes(self) -> tuple[str, str]:
+        """Where the study names no negative value, it is the commonest other one. A third value is then unknown."""
+        texts, places = cells.distinct(self.column(self._table.label))
+        negative, positive = self._table.class_names
+        codes = cells.category_codes(texts, [positive], self._renames.categories.get(self._table.label, {}))
+        counts = np.bincount(places) * (codes == UNKNOWN_CODE)
+        renamed = [name for name in self._renames.categories.get(self._table.label, {}).values() if name != positive]
+        return next(filter(None, renamed), texts[counts.argmax()] if counts.any() else negative), positive
+
+    def _codes(self, name: str, categories: Sequence[str]) -> Ints:
+        texts, places = cells.distinct(self.column(name))
+        known = cells.category_codes(texts, categories, self._renames.categories.get(name, {}))
+        codes: Ints = known[places]
+        if (known == UNKNOWN_CODE).any():
+            common = np.flatnonzero((known == UNKNOWN_CODE) & (np.bincount(places) >= _COMMON))
+            shown = f", such as {', '.join(repr(texts[i][:40]) for i in common[:3])}," if len(common) else ""
+            listed = ", ".join(categories[:8]) + ", ..." * (len(categories) > 8)
+            raise FedwardError(
+                f"there is an unknown category{shown} in {self.sheet.locate(codes == UNKNOWN_CODE)}; expected {listed}. "
+                f"Correct the cells, add the category to the study, or map it under `categories` in {SITE_FILE}."
+            )
+        return codes
+
+    def _read_numbers(self, name: str, feature: Feature, out: Floats) -> None:
+        column = self.column(name)
+        values = cells.plain_numbers(column)
+        # 1.234 is plain only as long as the table does not write its decimals with commas.
+        if values is None or (cells.is_text(column) and self._uses(",")):
+            values = self._spelt_numbers(column)
+        low, high = feature.limits or (-_LARGEST, _LARGEST)
+        if outside := _store(values if values.dtype == np.float32 else values.astype(np.float64), low, high, out):
+            why = f"outside the limits {low:g} to {high:g}" if feature.limits else "infinite"
+            self.notes.append(f"column '{name}': {outside:,} of its values are {why}, and count as missing.")
+
+    def _uses(self, mark: str) -> bool:
+        """Whether some cell of a number column proves that this is the table's decimal mark."""
+        if mark not in self._marks:
+            self._marks[mark] = False
+            for name, feature in self._table.features.items():
+                with Problems().at():  # A column's own problems are reported when its turn comes.
+                    if feature.kind == "number" and not self._marks[mark]:
+                        self._marks[mark] = cells.proves_decimal(self.column(name), mark)
+        return self._marks[mark]
+
+    def _spelt_numbers(self, column: Column) -> Doubles:
+        texts, places = cells.distinct(column)
+        found = [cells.readings(text) for text in texts]
+        if not all(found):
+            where = self.sheet.locate(np.array([not reading for reading in found])[places])
+            raise FedwardError(
+                f"there is text that is not a number in {where}. Write a plain number, without a unit, < or >, "
+                "or leave the cell empty. If the column holds categories, list them in the study."
+            )
+        marks = {mark for reading in found if len(reading) == 1 for mark in reading}
+        marks = marks or {mark for mark in ",." if self._uses(mark)}
+        mark = next(iter(marks)) if len(marks) == 1 else "."
+        values, unsure = np.empty(len(texts)), np.zeros(len(texts), np.bool_)
+        for i, (text, reading) in enumerate(zip(texts, found, strict=True)):
+            values[i] = reading.get(mark, next(iter(reading.values())))
+            differs = len(reading) == 2 and abs(reading["."] - reading[","]) > 0
+            unsure[i] = differs and (len(marks) == 2 or (not marks and "," in text))
+        if unsure.any():
+            raise FedwardError(
+                f"a comma or point in {self.sheet.locate(unsure[places])} could mark decimals or thousands, as in 1,234. "
+                "Save the numbers with a decimal point and no thousands separator."
+            )
+        spelt: Doubles = values[places]
+        return spelt
+
+
+@kernel
+def _store(values: Floats | Doubles, low: float, high: float, out: Floats) -> int:
+    """Copy, with one NaN for all that is missing or out of limits and no negative zero. Returns how many were out."""
+    outside, lowest, highest = 0, np.float32(low), np.float32(high)
+    for i in range(len(values)):
+        value = np.float32(values[i])
+        outside += (value < lowest) | (value > highest)
+        out[i] = value + np.float32(0) if (value >= lowest) & (value <= highest) else np.float32(np.nan)
+    return outside

@@ -1,0 +1,116 @@
+"""Site steps of boosted trees."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedward_client.site import Site
+from fedward_client.trees.gradients import pack_gradients, sample_rows
+from fedward_client.trees.histogram import Sample, partition, sum_level, transpose
+from fedward_shared.arrays import Floats, Ints
+from fedward_shared.query import Split
+from fedward_shared.trees.predictor import Margins
+from fedward_shared.trees.queries import PATIENT_CAP, AddTrees, GrowLevel, StartBoosting, UseTrees
+from fedward_shared.trees.tree import Ensemble, Tree
+
+
+class Trees:
+    """Boosted trees, with the margins of each split that has been asked about."""
+
+    def __init__(self, site: Site, ensemble: Ensemble, settings: str = "") -> None:
+        self._site, self._ensemble = site, ensemble.model_copy(update={"rounds": ()})
+        self._margins: dict[Split, Margins] = {}
+        self._risks: dict[Split, Floats] = {}
+        self.digest = hashlib.sha256((settings + self._ensemble.model_dump_json()).encode()).digest()
+        for trees in ensemble.rounds:
+            self.add(trees)
+
+    def add(self, trees: Sequence[Tree]) -> None:
+        self._ensemble = self._ensemble.model_copy(update={"rounds": (*self._ensemble.rounds, trees)})
+        for tree in trees:
+            self.digest = hashlib.sha256(self.digest + tree.splits.tobytes() + tree.values.tobytes()).digest()
+        for margins in self._margins.values():
+            margins.add(trees)
+        self._risks.clear()
+
+    def margins(self, split: Split) -> Margins:
+        if split not in self._margins:
+            cohort = self._site.cohort(split)
+            self._margins[split] = Margins(self._ensemble, cohort.matrix, cohort.rows)
+        return self._margins[split]
+
+    def risks(self, split: Split) -> Floats:
+        if split not in self._risks:
+            self._risks[split] = self.margins(split).risks()
+        return self._risks[split]
+
+
+class GrowingTrees(Trees):
+    """Trees in training, with the rows of the tree that is growing for each outcome."""
+
+    def __init__(self, site: Site, start: StartBoosting) -> None:
+        super().__init__(site, start.ensemble, start.model_dump_json(exclude={"model", "ensemble"}))
+        self._start, self._cohort = start, site.cohort(start.split)
+        self._columns = self.margins(start.split).bins
+        self._by_row = transpose(self._columns)
+        self._cells = np.array([len(edges) + 2 for edges in start.ensemble.edges])
+        self._samples: dict[int, Sample] = {}
+
+    def grow(self, query: GrowLevel) -> Ints:
+        features = query.features.astype(np.uint32)
+        offsets = np.zeros(len(features) + 1, np.uint32)
+        self._cells[features].cumsum(out=offsets[1:])
+        if len(query.splits):
+            rows, packed, spans = self._samples[query.outcome]
+            sample = Sample(rows, packed, partition(rows, packed, spans, query.splits, self._columns))
+        else:
+            sample = self._sample(query)
+        self._samples[query.outcome] = sample
+        patients, scale = self._cohort.patients, int(query.units.scale)
+        return sum_level(sample, patients, self._by_row, features, offsets, query.nodes, query.histograms, scale)
+
+    def _sample(self, query: GrowLevel) -> Sample:
+        cohort, start, study, units = self._cohort, self._start, self._site.study, query.units
+        risks, code = self.risks(start.split)[query.outcome], study.table.outcomes[query.outcome]
+        salt = np.uint64(len(self._ensemble.rounds) << 32 | query.outcome)
+        cap = PATIENT_CAP * units.patient_rows if study.privacy == "guarded" else math.inf
+        small = start.small_gradient
+        rows = sample_rows(risks, cohort.labels, code, cohort.keys, salt, start.row_sample, small)
+        packed = pack_gradients(
+            rows,
+            risks,
+            cohort.labels,
+            code,
+            cohort.keys,
+            cohort.patients,
+            salt,
+            small,
+            cap,
+            units.largest_hessian,
+            units.scale,
+        )
+        return Sample(rows, packed, np.array([[0, len(rows)]]))
+
+
+def _growing(site: Site, name: str) -> GrowingTrees:
+    if not isinstance(model := site.models[name], GrowingTrees):
+        raise TypeError(f"model {name} is not in training")
+    return model
+
+
+def start_boosting(site: Site, query: StartBoosting) -> None:
+    site.models[query.model] = GrowingTrees(site, query)
+
+
+def grow_level(site: Site, query: GrowLevel) -> Ints:
+    return _growing(site, query.model).grow(query)
+
+
+def add_trees(site: Site, query: AddTrees) -> None:
+    _growing(site, query.model).add(query.trees)
+
+
+def use_trees(site: Site, query: UseTrees) -> None:
+    site.models[query.model] = Trees(site, query.ensemble)

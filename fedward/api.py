@@ -1,0 +1,134 @@
+"""The Python API, which the commands mirror. Each function imports what it needs, so that starting up is quick."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedward_shared.errors import FedwardError, Problems
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fedward_client.tables.source import Data
+    from fedward_server.results import Results
+    from fedward_shared.study import Study
+
+log = logging.getLogger(__name__)
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run: its folder, and what its results.json holds. It can stand wherever a path can."""
+
+    path: Path
+    results: Results = field(repr=False)
+
+    @property
+    def report(self) -> Path:
+        from fedward_server.run_folder import REPORT
+
+        return self.path / REPORT
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def draft(table: Data, label: str, *, out: Place | None = None, overwrite: bool = False) -> Study:
+    """Guess a study from a table, and write it to `out` with a comment on each guess."""
+    from fedward_client.tables.draft import draft_study
+    from fedward_shared.files import check_new_file, replacing
+
+    if out is not None:
+        check_new_file(Path(out), overwrite)
+    study, text = draft_study(table, label)
+    if out is not None:
+        with replacing(Path(out)) as new:
+            new.write_text(text, encoding="utf-8")
+    return study
+
+
+def simulate(
+    study: Study | Mapping[str, Any] | Place,
+    sites: Mapping[str, Data] | int | None = None,
+    *,
+    data: Data | None = None,
+    split: str | None = None,
+    out: Place,
+    baselines: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Run:
+    """Train a federation on this machine, and write its run folder to `out`.
+
+    Give either `sites`, a table for each site's name, or `data`, one table that `split` divides among a number of
+    `sites`. `baselines` adds XGBoost on the pooled rows and on each site's alone.
+    """
+    from fedward.terminal import progress_bars
+    from fedward_server.run_folder import check_free, gather, write_run
+    from fedward_simulations.loading import load_divided, load_sites
+    from fedward_simulations.simulation import federate
+
+    study, folder = _as_study(study), Path(out)
+    check_free(folder, overwrite)
+    with progress_bars(progress) as advance:
+        advance("Reading", 0, 1)
+        if isinstance(sites, Mapping) and data is None and split is None:
+            cases = load_sites(study, sites)
+        elif not isinstance(sites, Mapping) and data is not None:
+            cases = load_divided(study, data, split or "iid", sites)
+        else:
+            raise FedwardError("Give either --site NAME=DATA for each site, or --data DATA with --split, but not both.")
+        advance("Reading", 1, 1)
+        outcome, traffic = federate(study, cases, advance)
+        others = {}
+        if baselines:
+            from fedward_simulations.baselines import train_baselines
+
+            others = train_baselines(outcome, cases, advance)
+    results = gather(outcome, list(cases), traffic, others)
+    write_run(folder, outcome, results, overwrite)
+    return Run(folder, results)
+
+
+def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bool = False) -> pd.DataFrame:
+    """Return `patient` and the risks for each row of `data`, in its order, and write them to `out` as CSV.
+
+    `model` is a model's folder, or a run for its chosen model. Earlier predictions at `out` are replaced.
+    """
+    from fedward_client import prediction
+    from fedward_client.tables.reader import TableReader
+    from fedward_client.tables.source import describe
+    from fedward_shared.files import check_new_file
+    from fedward_shared.model_folder import read_model
+
+    if out is not None:
+        check_new_file(Path(out), overwrite or prediction.holds_predictions(Path(out)))
+    trained = read_model(Path(model))
+    reader = TableReader(data, trained.table)
+    with Problems.raised_at(describe(data)):
+        predictions = prediction.predict(trained, reader)
+    for note in reader.notes:
+        log.warning("%s: %s", describe(data), note)
+    if out is not None:
+        prediction.write_predictions(predictions, Path(out))
+    frame: pd.DataFrame = predictions.to_pandas()
+    return frame
+
+
+def demo(out: Place, *, overwrite: bool = False, progress: bool = False) -> Run:
+    """Train a federation of three invented hospitals, beside XGBoost on their pooled and on their own rows."""
+    from fedward_simulations.demo import demo_sites, demo_study
+
+    return simulate(demo_study(), demo_sites(), out=out, baselines=True, overwrite=overwrite, progress=progress)
+
+
+def _as_study(study: Study | Mapping[str, Any] | Place) -> Study:
+    from fedward_shared.study import Study
+
+    return Study.read(Path(study)) if isinstance(study, str | os.PathLike) else Study.parse(study, "The study")

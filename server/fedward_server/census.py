@@ -1,0 +1,49 @@
+"""Counting the cohort, and refusing one that cannot support the study."""
+
+import numpy as np
+
+from fedward_server.steps import Step, ask, together
+from fedward_shared.census import Census, CountClasses, CountPatients
+from fedward_shared.errors import FedwardError
+from fedward_shared.query import Split
+from fedward_shared.study import Study
+
+_REMEDIES = {
+    "test": "Add patients, raise validation.test_fraction, or set it to 0 to train without a test.",
+    "validation": "Add patients, raise validation.validation_fraction, or train one model without early stopping.",
+    "train": "Add patients, or lower the fractions under validation.",
+    "development": "Add patients, or lower validation.test_fraction.",
+}
+
+
+def take_census(study: Study, split: Split) -> Step[Census]:
+    patients = int((yield from ask(CountPatients(split=split)))[0])
+    if patients < (fewest := study.min_patients if study.privacy == "guarded" else 1):
+        raise FedwardError(f"The {split} split has {patients} patients, and needs {fewest}. {_REMEDIES[split]}")
+    total = yield from ask(CountClasses(split=split, classes=len(study.table.class_names)))
+    return Census(split, patients, *total.reshape(3, -1))
+
+
+def count_cohort(study: Study) -> Step[dict[Split, Census]]:
+    """Return the census of the development split, and of the test split if there is one."""
+    splits: list[Split] = ["development", "test"] if study.validation.test_fraction else ["development"]
+    censuses = yield from together(take_census(study, split) for split in splits)
+    patients, place = sum(census.class_patients for census in censuses), f"All sites: column '{study.table.label}'"
+    if np.count_nonzero(patients) < 2:
+        raise FedwardError(
+            f"{place}: the label has only one class, '{study.table.class_names[np.argmax(patients)]}'. "
+            "Check the label and its classes in the study, or add patients of another class."
+        )
+    if np.count_nonzero(censuses[0].class_patients) < 2:
+        raise FedwardError(f"{place}: the training patients have only one class. Add patients of another class.")
+    # A sum over a class of very few patients would describe those patients.
+    rare = (np.asarray(patients) > 0) & (np.asarray(patients) < study.min_patients) & (study.privacy == "guarded")
+    if rare.any():
+        raise FedwardError(
+            *(
+                f"{place}: fewer than {study.min_patients} patients have the class '{study.table.class_names[code]}'. "
+                "Merge it with another class, or add patients."
+                for code in np.flatnonzero(rare)
+            )
+        )
+    return {census.split: census for census in censuses}

@@ -1,0 +1,94 @@
+"""Curves from counts of negative and positive rows in bands of risk."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedward_server.results import CalibrationGroup
+from fedward_shared.arrays import Doubles, Floats
+from fedward_shared.scores import Ranking
+
+_ROC_POINTS = 100
+_CALIBRATION_GROUPS = 10
+_SLICES = 16
+
+
+def _running_total(counts: Doubles, total: float) -> Doubles:
+    """Return the count under each bound, made to rise from 0 to the known total. Exact counts are left as they are."""
+    below = np.concatenate([[0], np.cumsum(counts + (total - counts.sum()) / len(counts))])
+    below = (np.maximum.accumulate(below) + np.minimum.accumulate(below[::-1])[::-1]) / 2
+    below[0], below[-1] = 0, total
+    return np.clip(below, 0, total)
+
+
+@dataclass(frozen=True)
+class Bands:
+    """`below` is (2, bounds): the negative and the positive rows under each bound. `noise` is that of their counts."""
+
+    bounds: Floats
+    below: Doubles
+    mean_risks: Doubles
+    noise: Doubles
+
+    @classmethod
+    def of(cls, bounds: Floats, sums: Doubles, rows: Doubles, noise: Doubles) -> Self:
+        """`sums` is the total of `RiskHistogram`, and `rows` the exact number of negative and of positive rows."""
+        below = np.array([_running_total(counts, total) for counts, total in zip(sums[:2], rows, strict=True)])
+        places = np.clip(sums[2] / np.maximum(sums[0] + sums[1], 1), 0, 1)
+        return cls(bounds, below, np.minimum(bounds[:-1] + places * np.diff(bounds), 1), noise)
+
+    @property
+    def _counts(self) -> Doubles:
+        return np.diff(self.below)
+
+    @property
+    def _shares(self) -> Doubles:
+        shares: Doubles = self.below / self.below[:, -1:]
+        return shares
+
+    @property
+    def _tied(self) -> Doubles:
+        """1 for a band that holds a single value, 0 for one whose rows have an order that is not known."""
+        return (np.diff(self.bounds.view(np.int32)) == 1).astype(np.float64)
+
+    def ranking(self, negative_weight: float, positive_weight: float) -> Ranking:
+        blend = negative_weight * self.below[0] + positive_weight * self.below[1]
+        return Ranking(bounds=self.bounds, shares=(blend / blend[-1]).astype(np.float32))
+
+    def ranking_variance(self) -> float:
+        """What the bands add to the variance of an AUROC from rank sums: their noise, and the order within them."""
+        (negatives, positives), (all_negatives, all_positives) = self._counts, self.below[:, -1]
+        gaps = self._shares[0] - self._shares[1]
+        from_noise = np.sum(self.noise**2) * np.sum((gaps - gaps.mean()) ** 2) / (all_negatives + all_positives) ** 2
+        pairs = np.sum((1 - self._tied) * negatives * positives * (negatives + positives + 1)) / 12
+        return float(from_noise + pairs / (all_negatives * all_positives) ** 2)
+
+    def average_precision(self) -> float:
+        """As scikit-learn defines it. Within a band, the two classes are taken to be evenly mixed."""
+        negatives, positives = self._counts[:, :, None]
+        negatives_above, positives_above = (self.below[:, -1:] - self.below[:, 1:])[:, :, None]
+        evenly = np.minimum((np.arange(_SLICES) + 0.5) / _SLICES + 0.5 / np.maximum(positives, 1e-9), 1)
+        reached = np.maximum(evenly, self._tied[:, None])
+        found = positives_above + reached * positives
+        precision = found / np.maximum(found + negatives_above + reached * negatives, 1e-9)
+        return float(np.sum(positives * precision) / _SLICES / self.below[1, -1])
+
+    def roc(self) -> list[tuple[float, float]]:
+        """Points (1 - specificity, sensitivity) from (0, 0) to (1, 1)."""
+        points = 1 - self._shares[:, ::-1]
+        length = points.sum(axis=0)
+        chosen = np.unique(np.searchsorted(length, np.linspace(0, 2, _ROC_POINTS)).clip(max=len(length) - 1))
+        return [(round(x, 4), round(y, 4)) for x, y in points[:, chosen].T.tolist()]
+
+    def calibration(self, fewest_rows: float) -> list[CalibrationGroup]:
+        """Up to ten groups of about equal size, of about `fewest_rows` or more."""
+        below = self.below.sum(axis=0)
+        groups = int(np.clip(below[-1] / fewest_rows, 1, _CALIBRATION_GROUPS))
+        cuts = np.abs(below - np.linspace(0, below[-1], groups + 1)[:, None]).argmin(axis=1)
+        risks = np.concatenate([[0], np.cumsum(np.diff(below) * self.mean_risks)])
+        return [
+            CalibrationGroup(rows=round(rows), mean_risk=risk / rows, observed_rate=min(positives / rows, 1))
+            for rows, risk, positives in np.diff([below[cuts], risks[cuts], self.below[1, cuts]]).T.tolist()
+            if rows >= 1
+        ]

@@ -1,0 +1,90 @@
+"""Runs a step against the sites on a Flower grid."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from fedward_server.steps import Step, drive
+from fedward_shared.arrays import Ints
+from fedward_shared.catalogue import QUERIES
+from fedward_shared.errors import FedwardError
+from fedward_shared.flower import unwrap, wrap
+from fedward_shared.query import Query
+from fedward_shared.secure_sum.protocol import HELLO, KEYS, MASK_KEYS, NUMBER_BYTES, SUM, Hello, MaskKey, Refusal
+from fedward_shared.secure_sum.words import from_words, word_count
+from fedward_shared.study import Study
+
+T = TypeVar("T")
+WORD_BUDGET = 2**21  # Queries share an exchange up to 16 MB a reply. A larger one travels alone.
+
+
+class Federation:
+    """Agrees on mask keys when made. Every site of the roster must answer every exchange."""
+
+    def __init__(self, grid: Grid, study: Study, roster: Sequence[str]) -> None:
+        self._grid = grid
+        self._names = {node: f"on node {node}" for node in grid.get_node_ids()}
+        self._waiting: list[Query] = []
+        self.exchanges = self.bytes_per_site = 0
+        replies = self._send(HELLO, Hello.of(study).model_dump_json().encode())
+        offers = {node: MaskKey.model_validate_json(reply) for node, reply in replies.items()}
+        self._names = {node: offer.site for node, offer in offers.items()}
+        if sorted(self._names.values()) != sorted(roster):
+            raise FedwardError(
+                f"The roster is {', '.join(roster)}, but {', '.join(self._names.values()) or 'nobody'} answered. "
+                "Connect exactly the roster's sites, then start the run again."
+            )
+        self._send(KEYS, MASK_KEYS.dump_json(list(offers.values())))
+
+    def run(self, step: Step[T]) -> T:
+        return drive(step, lambda queries: [total for batch in _batches(queries) for total in self._sum(batch)])
+
+    def _sum(self, queries: list[Query]) -> list[Ints]:
+        bounds = np.cumsum([0, *map(word_count, queries)])
+        words = np.zeros(bounds[-1], np.int64)
+        self._waiting += queries
+        if len(words):  # Queries that only tell the sites something ride with the next that asks.
+            self.exchanges += 1
+            self.bytes_per_site += words.nbytes
+            payload = self.exchanges.to_bytes(NUMBER_BYTES) + QUERIES.dump_json(self._waiting)
+            self._waiting = []
+            for node, reply in self._send(SUM, payload).items():
+                if len(reply) != words.nbytes:
+                    raise FedwardError(f"Site {self._names[node]} sent a reply of the wrong size. Check its release.")
+                words += np.frombuffer(reply, "<i8")
+        return [from_words(query, words[bounds[i] : bounds[i + 1]]) for i, query in enumerate(queries)]
+
+    def _send(self, action: str, payload: bytes) -> dict[int, bytes]:
+        content = wrap(payload)
+        messages = [Message(content, node, f"query.{action}") for node in self._names]
+        replies = {reply.metadata.src_node_id: reply for reply in self._grid.send_and_receive(messages)}
+        problems = [
+            f"Site {name}: {_cause(replies.get(node))}"
+            for node, name in self._names.items()
+            if node not in replies or replies[node].has_error()
+        ]
+        if problems:
+            raise FedwardError(*problems)
+        return {node: unwrap(replies[node]) for node in self._names}
+
+
+def _cause(reply: Message | None) -> str:
+    if reply is None or reply.error.code not in list(Refusal):
+        return "It did not reply. Reconnect it, then start the run again."
+    return Refusal(reply.error.code).sentence
+
+
+def _batches(queries: list[Query]) -> Iterator[list[Query]]:
+    batch: list[Query] = []
+    words = 0
+    for query in queries:
+        size = word_count(query)
+        if batch and words + size > WORD_BUDGET:
+            yield batch
+            batch, words = [], 0
+        batch.append(query)
+        words += size
+    yield batch

@@ -1,0 +1,49 @@
+"""The folder that a run leaves. It appears whole or not at all."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from fedward_server.report.page import render_report
+from fedward_server.results import ModelResults, Outcome, Results, Traffic
+from fedward_shared.errors import FedwardError
+from fedward_shared.files import check_writable, replacing
+from fedward_shared.model_folder import MODELS, RESULTS, write_model
+
+REPORT, STUDY = "report.html", "study.yaml"
+
+
+def check_free(folder: Path, overwrite: bool) -> None:
+    """Refuse a place that holds anything. `overwrite` allows an earlier run there, and nothing besides."""
+    check_writable(folder)
+    if folder.exists() and not folder.is_dir():
+        raise FedwardError(f"{folder}: this is a file, and a run needs a folder. Choose another name.")
+    held = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    if held and (RESULTS not in held or held - {RESULTS, REPORT, STUDY, MODELS}):
+        raise FedwardError(f"{folder}: the folder already exists, with files that no run wrote. Choose another name.")
+    if held and not overwrite:
+        raise FedwardError(f"{folder}: a run already exists there. Choose another name, or add --overwrite.")
+
+
+def gather(outcome: Outcome, sites: Sequence[str], traffic: Traffic, baselines: dict[str, ModelResults]) -> Results:
+    return Results(
+        fedward=version("fedward"),
+        study=outcome.study.name,
+        privacy=outcome.study.privacy,
+        sites=list(sites),
+        splits=outcome.splits,
+        chosen=outcome.chosen,
+        models=outcome.models,
+        baselines=baselines,
+        traffic=traffic,
+    )
+
+
+def write_run(folder: Path, outcome: Outcome, results: Results, overwrite: bool) -> None:
+    with replacing(folder) as new:
+        for name, text in outcome.model_files.items():
+            write_model(new / MODELS / name, outcome.study.table, text)
+        (new / STUDY).write_text(outcome.study.to_yaml(), encoding="utf-8")
+        (new / RESULTS).write_text(results.model_dump_json(indent=1), encoding="utf-8")
+        (new / REPORT).write_text(render_report(outcome.study, results), encoding="utf-8")
+        check_free(folder, overwrite)  # Another run may have finished there while this one trained.

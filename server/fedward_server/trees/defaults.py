@@ -1,0 +1,53 @@
+"""Options that the study leaves out, chosen from pooled counts."""
+
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from fedward_shared.census import Census
+from fedward_shared.study import BoostedTrees, Study
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`BoostedTrees` with nothing left out."""
+
+    trees: int
+    early_stopping: int
+    depth: int
+    learning_rate: float
+    bins: int
+    l2: float
+    min_child_weight: float
+    row_sample: float
+    column_sample: float
+    small_gradient: float
+
+    def as_options(self) -> BoostedTrees:
+        return BoostedTrees(kind="boosted-trees", **asdict(self))
+
+
+def patient_rows(census: Census) -> float:
+    """The size of one patient's gradients: their rows of a class, each off by the share of the other classes."""
+    return max(1.0, float(np.max(census.patient_rows * (1 - census.class_rows / census.rows))))
+
+
+def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Settings:
+    """`census` is that of the development split."""
+    # What a model can learn is bounded by the patients outside the commonest class, however many rows there are.
+    events = int(census.class_patients.sum() - census.class_patients[np.argmax(census.class_rows)])
+    size = int(np.searchsorted([200, 1_000, 5_000, 50_000], events))
+    stops_early = options.trees is None and events * study.validation.validation_fraction >= 100
+    defaults = Settings(
+        trees=1000 if stops_early else [150, 300, 300, 300, 300][size],
+        early_stopping=50 if stops_early else 0,
+        depth=[3, 4, 5, 6, 8][size],
+        learning_rate=[0.04, 0.03, 0.05, 0.1, 0.15][size],
+        bins=[8, 16, 16, 32, 64][size],
+        l2=10 * patient_rows(census),
+        min_child_weight=patient_rows(census),
+        row_sample=1,
+        column_sample=0.3,
+        small_gradient=0.2 if census.rows >= 100_000 else 0,
+    )
+    return replace(defaults, **options.model_dump(exclude={"kind"}, exclude_none=True))

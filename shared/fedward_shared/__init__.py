@@ -1,0 +1,7 @@
+"""What sites and coordinator agree on, and maths with no records or network in it."""
+
+import os
+
+# Flower reads these when it is imported, and every Fedward module that imports Flower imports this package too.
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"

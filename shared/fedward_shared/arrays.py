@@ -1,0 +1,34 @@
+"""Array types, and how an array travels inside a message."""
+
+import base64
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PlainSerializer, PlainValidator
+
+Bools = NDArray[np.bool_]
+Bins = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Rows = NDArray[np.uint32]
+Keys = NDArray[np.uint64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+
+def _reader(dtype: str) -> PlainValidator:
+    def read(value: Any) -> NDArray[Any]:
+        if isinstance(value, str):
+            return np.frombuffer(bytearray(base64.b64decode(value, validate=True)), dtype)
+        if isinstance(value, np.ndarray | list | tuple):
+            return np.ascontiguousarray(value, dtype).ravel()
+        raise ValueError("expected an array")
+
+    return PlainValidator(read)
+
+
+_WRITER = PlainSerializer(lambda array: base64.b64encode(array).decode(), return_type=str)
+
+# Flat arrays, sent as base64 of their little-endian bytes.
+WireInts = Annotated[Ints, _reader("<i8"), _WRITER]
+WireFloats = Annotated[Floats, _reader("<f4"), _WRITER]

@@ -1,0 +1,28 @@
+"""Every query there is. A site answers nothing else."""
+
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
+
+from fedward_shared.cells import FeatureCells
+from fedward_shared.census import CountClasses, CountPatients
+from fedward_shared.query import Query
+from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram
+from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
+
+AnyQuery = (
+    CountPatients
+    | CountClasses
+    | FeatureCells
+    | StartBoosting
+    | GrowLevel
+    | AddTrees
+    | UseTrees
+    | LogLoss
+    | RiskCells
+    | RiskHistogram
+    | RankSums
+    | AurocSpread
+)
+
+QUERIES: TypeAdapter[list[Query]] = TypeAdapter(list[Annotated[AnyQuery, Field(discriminator="type")]])

@@ -1,0 +1,89 @@
+"""Files that people type: YAML in, a checked model or a list of problems out."""
+
+import difflib
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from fedward_shared.errors import FedwardError
+from fedward_shared.files import read_text
+
+MAX_BYTES = 2_000_000
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves every scalar but null as text, so `yes`, `007` and `1e-5` mean what their field says they mean."""
+
+    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return mapping
+
+
+class Section(BaseModel):
+    """A part of a typed file. An unknown key is a problem, since it is most often a misspelt one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _suggest_keys(cls, data: Any, validate: Any) -> Any:
+        try:
+            return validate(data)
+        except ValidationError as error:
+            details: Any = [
+                {"type": cls._explain(problem), "loc": problem["loc"], "input": None} for problem in error.errors()
+            ]
+            raise ValidationError.from_exception_data(cls.__name__, details) from None
+
+    @classmethod
+    def _explain(cls, problem: ErrorDetails) -> PydanticCustomError:
+        if problem["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), list(cls.model_fields), n=1)
+            remedy = f"Did you mean '{close[0]}'?" if close else f"Use one of: {', '.join(cls.model_fields)}."
+            text = f"unknown key. {remedy}"
+        elif problem["type"] == "missing":
+            text = "this key is needed. Add it."
+        elif problem["type"] in ("model_type", "dict_type"):
+            text = "expected `key: value` pairs here."
+        else:
+            text = problem["msg"].removeprefix("Value error, ").rstrip(".?") + (
+                "?" if problem["msg"][-1] == "?" else "."
+            )
+        return PydanticCustomError("explained", "{text}", {"text": text})
+
+    @classmethod
+    def parse(cls, data: object, source: str) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            places = [(".".join(map(str, problem["loc"])), problem["msg"]) for problem in error.errors()]
+            raise FedwardError(*(": ".join(filter(None, [source, *place])) for place in places)) from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            data = yaml.load(read_text(path, MAX_BYTES), _TextLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise FedwardError(f"{path}: line {line}: {error.problem}. Correct the YAML there.") from None
+        except (yaml.YAMLError, RecursionError):
+            raise FedwardError(f"{path}: this is not a YAML file that can be read. Check the path.") from None
+        return cls.parse(data, str(path))
+
+    def to_yaml(self) -> str:
+        data = self.model_dump(mode="json", exclude_none=True)
+        return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)

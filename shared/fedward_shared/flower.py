@@ -1,0 +1,35 @@
+"""Everything that Fedward knows about Flower's messages, its private parts included."""
+
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.supercore.run import Run
+from flwr.supercore.task_identity import TaskIdentity
+
+_RUN_ID = 1
+COORDINATOR_NODE = 1
+
+
+def outside_runtime() -> Run:
+    """Let messages be made without Flower's own runtime, and return the run that they belong to."""
+    TaskIdentity.task_id = 1
+    TaskIdentity.run_id = _RUN_ID
+    TaskIdentity.node_id = COORDINATOR_NODE
+    return Run.create_empty(_RUN_ID)
+
+
+def new_context(node: int) -> Context:
+    return Context(_RUN_ID, node, node_config={}, state=RecordDict(), run_config={})
+
+
+def set_message_id(message: Message, message_id: str) -> None:
+    message.metadata.__dict__["_message_id"] = message_id
+
+
+def wrap(payload: bytes) -> RecordDict:
+    return RecordDict({"fedward": ConfigRecord({"payload": payload})})
+
+
+def unwrap(message: Message) -> bytes:
+    payload = message.content["fedward"]["payload"]
+    if not isinstance(payload, bytes):
+        raise TypeError("not a Fedward message")
+    return payload

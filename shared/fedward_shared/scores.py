@@ -1,0 +1,110 @@
+"""Queries about a model's risks, from which it is evaluated."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from fedward_shared.arrays import Doubles, Floats, WireFloats
+from fedward_shared.cells import COUNT_SCALE, PIECES, CellCounts
+from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Split, Wire, fixed_point_scale
+
+MAX_LOSS = 16.0  # A row's log loss is cut here, about where a float32 risk can no longer be told from 1.
+
+
+class SplitSums(ModelQuery):
+    """Whole-cohort sums, in fixed point, over a split that has `rows` rows at all sites together."""
+
+    split: Split
+    rows: Count
+
+    @property
+    def scale(self) -> float:
+        return fixed_point_scale(MAX_LOSS * self.rows)
+
+
+class LogLoss(SplitSums):
+    """The summed log loss."""
+
+    type: Literal["log-loss"] = "log-loss"
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(1),)
+
+
+class RiskCells(CellCounts, ModelQuery):
+    """Counts of rows by their risk of one outcome."""
+
+    type: Literal["risk-cells"] = "risk-cells"
+    outcome: Count
+    patient_rows: PatientRows
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(PIECES * len(self.starts), COUNT_SCALE * self.patient_rows),)
+
+
+class RiskHistogram(ModelQuery):
+    """For each band between `bounds`: negative rows, positive rows, and the sum of their places (0 to 1) in it."""
+
+    type: Literal["risk-histogram"] = "risk-histogram"
+    split: Split
+    outcome: Count
+    bounds: WireFloats
+    negative_rows: PatientRows
+    positive_rows: PatientRows
+
+    def parts(self) -> tuple[Part, ...]:
+        sizes = self.negative_rows, self.positive_rows, max(self.negative_rows, self.positive_rows)
+        return tuple(Part(len(self.bounds) - 1, COUNT_SCALE * size) for size in sizes)
+
+
+class Ranking(Wire):
+    """A distribution of risks, as the share of rows under each bound."""
+
+    bounds: WireFloats
+    shares: WireFloats
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.bounds) != len(self.shares) or not np.all((self.shares >= 0) & (self.shares <= 1)):
+            raise ValueError("expected a share between 0 and 1 for each bound")
+        return self
+
+    def place(self, risks: Floats) -> Doubles:
+        """Return the share of rows under each risk, counting half of those that equal it."""
+        # A float32 stands for the stretch up to the next one, so a band of one tied value puts it in the middle.
+        middles = risks + np.spacing(risks).astype(np.float64) / 2
+        return np.interp(middles, self.bounds, self.shares)
+
+
+class RankSums(SplitSums):
+    """The sums of: negatives' places in `ranking`, positives' places, risks, and squared errors."""
+
+    type: Literal["rank-sums"] = "rank-sums"
+    outcome: Count
+    ranking: Ranking
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(4),)
+
+
+class AurocSpread(SplitSums):
+    """The sum over patients of their squared influence on the AUROC (Obuchowski, Biometrics 1997;53:567).
+
+    A row's influence is its class's weight times the amount by which the share of the other class that it is
+    rightly ranked against exceeds `auroc`. A patient's is the sum of their rows'.
+    """
+
+    type: Literal["auroc-spread"] = "auroc-spread"
+    outcome: Count
+    negatives: Ranking
+    positives: Ranking
+    weights: tuple[float, float]
+    auroc: float
+
+    @property
+    def scale(self) -> float:
+        return fixed_point_scale(MAX_LOSS)  # The weights add up to at most the square root of 8.
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(1),)

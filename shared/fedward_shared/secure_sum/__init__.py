@@ -1,0 +1,1 @@
+"""The one primitive: sites mask their answers so that only the total can be read."""

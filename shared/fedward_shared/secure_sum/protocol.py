@@ -1,0 +1,68 @@
+"""The three messages of a run, and the only errors that leave a site.
+
+1. `hello` carries a `Hello`; each site replies with a fresh, signed `MaskKey`.
+2. `keys` hands all the keys to every site.
+3. `sum` carries an exchange number and queries; each site replies with masked words.
+"""
+
+from enum import IntEnum
+
+from pydantic import ConfigDict, TypeAdapter
+
+from fedward_shared.query import Wire
+from fedward_shared.study import Study
+
+PROTOCOL = 1
+HELLO, KEYS, SUM = "hello", "keys", "sum"
+NUMBER_BYTES = 8  # A `sum` message is the exchange number, big-endian, and then the queries as JSON.
+
+
+class Hello(Wire):
+    protocol: int
+    study: str
+
+    @classmethod
+    def of(cls, study: Study) -> "Hello":
+        return cls(protocol=PROTOCOL, study=study.digest())
+
+
+class MaskKey(Wire):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    site: str
+    key: bytes
+    signature: bytes
+
+
+MASK_KEYS = TypeAdapter(list[MaskKey])
+
+
+class Refusal(IntEnum):
+    """Why a site gave no answer. The detail stays in its own log."""
+
+    FAILED = 100
+    MISMATCH = 101
+    POLICY = 102
+    KEYS = 103
+    NUMBER_USED = 104
+    RANGE = 105
+
+    @property
+    def sentence(self) -> str:
+        return _SENTENCES[self]
+
+
+_SENTENCES = {
+    Refusal.FAILED: "It could not answer. Its own log has the cause.",
+    Refusal.MISMATCH: "It has another study or protocol version. Give every site the same study and release.",
+    Refusal.POLICY: "Its policy does not allow this study. Agree on the privacy level and roster with the site.",
+    Refusal.KEYS: "The mask keys are not those that the roster's sites signed. Start the run again.",
+    Refusal.NUMBER_USED: "It was asked a new question under a used exchange number. Start the run again.",
+    Refusal.RANGE: "A value is above its share of the range. Check that its records have not changed.",
+}
+
+
+class RefusedError(Exception):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.sentence)
+        self.refusal = refusal

@@ -1,0 +1,1 @@
+"""Trees as plain arrays: their queries, their predictions and their file."""

@@ -1,0 +1,189 @@
+"""model.json, in XGBoost's own JSON format (https://xgboost.readthedocs.io/en/stable/tutorials/saving_model.html)."""
+
+import json
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import AliasPath, BaseModel, Field
+
+from fedward_shared.arrays import Doubles, Floats
+from fedward_shared.study import MAX_BINS, Feature, Table
+from fedward_shared.trees.tree import Ensemble, Tree
+
+_NO_PARENT = 2**31 - 1
+_UNDER_EVERYTHING = float(np.finfo(np.float32).min)  # The threshold that sends every value right: measured or not?
+_NAME_FIXES = str.maketrans({"[": "(", "]": ")", "<": "_"})  # XGBoost refuses these in a feature's name.
+
+
+class NodeStatistics(NamedTuple):
+    """What XGBoost keeps for importance and TreeSHAP, an entry a node."""
+
+    hessians: Doubles
+    gains: Doubles
+
+
+def category_edges(feature: Feature) -> Floats:
+    """Return the edges that give each category's code a bin of its own."""
+    return np.arange(1, len(feature.categories or ()), dtype=np.float32)
+
+
+def _codes(feature: Feature) -> list[int]:
+    """XGBoost's code for each category. Small whole numbers are their own codes, so such a column can go in as is."""
+    names = feature.categories or ()
+    own = all(name.isdecimal() and str(int(name)) == name and int(name) <= MAX_BINS for name in names)
+    return [int(name) for name in names] if own else list(range(len(names)))
+
+
+def _encoder(features: Sequence[Feature]) -> dict[str, Any]:
+    """The categories by code, with which XGBoost recodes a data frame whose categories are in another order."""
+    columns: list[dict[str, Any]] = []
+    orders: list[list[int]] = []
+    for feature in features:
+        names, codes = [name.encode() for name in feature.categories or ()], _codes(feature)
+        if names and names == [b"%d" % code for code in codes]:
+            orders.append(list(range(max(codes) + 1)))
+            columns.append({"type": 15, "values": orders[-1]})  # 15 is int64
+        else:
+            orders.append(sorted(codes, key=names.__getitem__))
+            offsets = [0, *accumulate(map(len, names))] if names else []
+            columns.append({"offsets": offsets, "values": np.frombuffer(b"".join(names), np.int8).tolist()})
+    if not any(orders):
+        return {"enc": [], "feature_segments": [], "sorted_idx": []}
+    segments = [0, *accumulate(map(len, orders))]
+    return {"enc": columns, "feature_segments": segments, "sorted_idx": [code for order in orders for code in order]}
+
+
+def _write_tree(
+    tree: Tree, statistics: NodeStatistics, edges: Sequence[Floats], codes: Sequence[list[int]]
+) -> dict[str, Any]:
+    size = len(tree.values)
+    parents, lefts, rights, conditions = [_NO_PARENT] * size, [-1] * size, [-1] * size, tree.values.tolist()
+    indices, default_left, kinds = [0] * size, [0] * size, [0] * size
+    categories = {}
+    for s, (node, feature, low, _, missing_right) in enumerate(tree.splits.tolist()):
+        lefts[node], rights[node] = 2 * s + 1, 2 * s + 2
+        parents[2 * s + 1] = parents[2 * s + 2] = node
+        indices[node], default_left[node] = feature, 1 - missing_right
+        if codes[feature]:
+            kinds[node], conditions[node], categories[node] = 1, 0.0, codes[feature][low - 1]
+        else:
+            conditions[node] = float(edges[feature][low - 2]) if low > 1 else _UNDER_EVERYTHING
+    return {
+        "tree_param": {
+            "num_deleted": "0",
+            "num_feature": str(len(edges)),
+            "num_nodes": str(size),
+            "size_leaf_vector": "1",
+        },
+        "parents": parents,
+        "left_children": lefts,
+        "right_children": rights,
+        "split_indices": indices,
+        "split_type": kinds,
+        "split_conditions": conditions,
+        "default_left": default_left,
+        "base_weights": tree.values.tolist(),
+        "sum_hessian": statistics.hessians.tolist(),
+        "loss_changes": statistics.gains.tolist(),
+        "categories": [categories[node] for node in sorted(categories)],
+        "categories_nodes": sorted(categories),
+        "categories_segments": list(range(len(categories))),
+        "categories_sizes": [1] * len(categories),
+    }
+
+
+def write_xgboost(ensemble: Ensemble, statistics: Sequence[NodeStatistics], table: Table) -> str:
+    """`statistics` has an entry a tree, round after round."""
+    features, outcomes = list(table.features.values()), len(ensemble.base_margins)
+    codes = [_codes(feature) for feature in features]
+    pairs = zip((tree for trees in ensemble.rounds for tree in trees), statistics, strict=True)
+    trees = [{"id": i, **_write_tree(*pair, ensemble.edges, codes)} for i, pair in enumerate(pairs)]
+    if outcomes == 1:
+        base = [1 / (1 + math.exp(-ensemble.base_margins[0]))]
+        objective = {"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}
+    else:
+        base = list(ensemble.base_margins)
+        objective = {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": str(outcomes)}}
+    model = {
+        "cats": _encoder(features),
+        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
+        "iteration_indptr": list(range(0, len(trees) + 1, outcomes)),
+        "tree_info": [i % outcomes for i in range(len(trees))],
+        "trees": trees,
+    }
+    learner = {
+        "attributes": {},
+        "feature_names": [name.translate(_NAME_FIXES) for name in table.features],
+        "feature_types": ["c" if feature.categories else "float" for feature in features],
+        "gradient_booster": {"name": "gbtree", "model": model},
+        "learner_model_param": {
+            "base_score": json.dumps(base, separators=(",", ":")),
+            "boost_from_average": "1",
+            "num_class": str(outcomes if outcomes > 1 else 0),
+            "num_feature": str(len(features)),
+            "num_target": "1",
+        },
+        "objective": objective,
+    }
+    return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":"), ensure_ascii=False)
+
+
+class _SavedTree(BaseModel, defer_build=True):
+    left_children: list[int]
+    split_indices: list[int]
+    split_conditions: list[float]
+    default_left: list[bool]
+    categories: list[int]
+    categories_nodes: list[int]
+
+    @property
+    def parents(self) -> list[int]:
+        """The nodes that are split, in the order of their children."""
+        nodes = sorted((left, node) for node, left in enumerate(self.left_children) if left > 0)
+        if [left for left, _ in nodes] != list(range(1, len(self.left_children), 2)):
+            raise ValueError("the nodes are not numbered as Fedward numbers them")
+        return [node for _, node in nodes]
+
+
+class _SavedModel(BaseModel, defer_build=True):
+    trees: list[_SavedTree] = Field(validation_alias=AliasPath("learner", "gradient_booster", "model", "trees"))
+    base_score: str = Field(validation_alias=AliasPath("learner", "learner_model_param", "base_score"))
+    features: list[str] = Field(validation_alias=AliasPath("learner", "feature_names"))
+
+
+def read_xgboost(text: bytes, table: Table) -> Ensemble:
+    """Read what `write_xgboost` wrote. Raises ValueError or LookupError for anything else."""
+    saved, features = _SavedModel.model_validate_json(text), list(table.features.values())
+    base, codes = json.loads(saved.base_score), [_codes(feature) for feature in features]
+    if saved.features != [name.translate(_NAME_FIXES) for name in table.features] or len(base) != len(table.outcomes):
+        raise ValueError("the model has other features or classes than its description")
+    thresholds: list[set[float]] = [set() for _ in features]
+    for tree in saved.trees:
+        for node in tree.parents:
+            thresholds[tree.split_indices[node]].add(tree.split_conditions[node])
+    ordered = [sorted(values - {_UNDER_EVERYTHING}) for values in thresholds]
+    lows = [{_UNDER_EVERYTHING: 1} | {value: i + 2 for i, value in enumerate(values)} for values in ordered]
+
+    def read_tree(tree: _SavedTree) -> Tree:
+        categories, splits = dict(zip(tree.categories_nodes, tree.categories, strict=True)), []
+        for node in tree.parents:
+            feature = tree.split_indices[node]
+            if codes[feature]:
+                low = high = codes[feature].index(categories[node]) + 1
+            else:
+                low, high = lows[feature][tree.split_conditions[node]], MAX_BINS
+            splits.append((node, feature, low, high, not tree.default_left[node]))
+        return Tree(splits=np.array(splits, np.int64), values=np.array(tree.split_conditions, np.float32))
+
+    trees = [read_tree(tree) for tree in saved.trees]
+    return Ensemble(
+        edges=tuple(
+            category_edges(feature) if feature.categories else np.array(values, np.float32)
+            for feature, values in zip(features, ordered, strict=True)
+        ),
+        base_margins=base if len(base) > 1 else (math.log(base[0] / (1 - base[0])),),
+        rounds=tuple(tuple(trees[i : i + len(base)]) for i in range(0, len(trees), len(base))),
+    )

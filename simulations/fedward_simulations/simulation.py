@@ -1,0 +1,43 @@
+"""The real ServerApp and ClientApps, masks and noise included, on the in-process grid."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from flwr.clientapp import ClientApp
+
+from fedward_client.app import client_app
+from fedward_client.cases import Cases
+from fedward_client.gate import Gate, Identity, Policy
+from fedward_client.site import Site
+from fedward_server.app import server_app
+from fedward_server.results import Outcome, Progress, Traffic
+from fedward_shared.flower import COORDINATOR_NODE, new_context
+from fedward_shared.study import Study
+from fedward_simulations.grid import InProcessGrid
+
+# One person holds all the data of a simulation, so its sites agree to anything.
+_POLICY = Policy(privacy=("guarded", "exact"), min_sites=1, min_patients=1)
+# Under this many values a site, an exchange is mostly Python, and threads would only queue for the GIL.
+_THREADS_FROM = 2_000_000
+
+
+def client_apps(study: Study, sites: Mapping[str, Cases]) -> list[ClientApp]:
+    """Noise follows the seed, so that a simulation can be repeated. A real site's secret never does."""
+    identities = [
+        Identity(name, Ed25519PrivateKey.generate(), hashlib.sha256(f"{study.seed} {name}".encode()).digest())
+        for name in sites
+    ]
+    roster = {identity.name: identity.signing_key.public_key() for identity in identities}
+    return [client_app(Gate(Site(study, sites[who.name]), who, roster, _POLICY)) for who in identities]
+
+
+def federate(study: Study, sites: Mapping[str, Cases], progress: Progress) -> tuple[Outcome, Traffic]:
+    finished: list[tuple[Outcome, Traffic]] = []
+    app = server_app(study, list(sites), progress, lambda *result: finished.append(result))
+    large = sum(cases.matrix.size for cases in sites.values()) >= _THREADS_FROM * len(sites)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        app(InProcessGrid(client_apps(study, sites), pool.map if large else map), new_context(COORDINATOR_NODE))
+    return finished[0]
