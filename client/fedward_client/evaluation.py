@@ -6,15 +6,15 @@ from fedward_client.counts import count_cells, sorted_keys
 from fedward_client.site import Site
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints
 from fedward_shared.cells import COUNT_SCALE
-from fedward_shared.scores import MAX_LOSS, AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram
+from fedward_shared.scores import MAX_LOSS, AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram, RiskSums
 
 
-def _fixed_sum(values: Doubles, scale: float) -> int:
+def _fixed_sum(values: Floats | Doubles, scale: float) -> int:
     """Each addend is rounded by itself, so the total does not depend on who holds it."""
     return int(np.rint(values * scale).astype(np.int64).sum())
 
 
-def _outcome(site: Site, query: RiskCells | RiskHistogram | RankSums | AurocSpread) -> tuple[Floats, Bools]:
+def _outcome(site: Site, query: RiskSums | RiskCells | RiskHistogram | RankSums | AurocSpread) -> tuple[Floats, Bools]:
     risks = site.models[query.model].risks(query.split)[query.outcome]
     return risks, site.cohort(query.split).labels == site.study.table.outcomes[query.outcome]
 
@@ -23,6 +23,11 @@ def sum_log_loss(site: Site, query: LogLoss) -> Ints:
     risks, labels = site.models[query.model].risks(query.split), site.cohort(query.split).labels
     right = np.where(labels, risks[0], 1 - risks[0]) if len(risks) == 1 else risks[labels, np.arange(len(labels))]
     return np.array([_fixed_sum(-np.log(np.maximum(right, np.exp(-MAX_LOSS), dtype=np.float64)), query.scale)])
+
+
+def sum_risks(site: Site, query: RiskSums) -> Ints:
+    risks, positive = _outcome(site, query)
+    return np.array([_fixed_sum(values, query.scale) for values in (risks, np.square(risks - positive))])
 
 
 def count_risk_cells(site: Site, query: RiskCells) -> Ints:
@@ -40,9 +45,8 @@ def count_risk_bands(site: Site, query: RiskHistogram) -> Ints:
 
 def sum_ranks(site: Site, query: RankSums) -> Ints:
     risks, positive = _outcome(site, query)
-    places, wide = query.ranking.place(risks), risks.astype(np.float64)
-    addends = places[~positive], places[positive], wide, (wide - positive) ** 2
-    return np.array([_fixed_sum(values, query.scale) for values in addends])
+    places = query.ranking.place(risks)
+    return np.array([_fixed_sum(places[side], query.scale) for side in (~positive, positive)])
 
 
 def sum_auroc_spread(site: Site, query: AurocSpread) -> Ints:

@@ -11,7 +11,7 @@ from fedward_server.steps import Step, ask, together
 from fedward_shared.arrays import Floats
 from fedward_shared.cells import COUNT_SCALE, from_keys
 from fedward_shared.census import Census
-from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram
+from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.study import Study
 
 _EXACT_CELLS = 4096
@@ -23,6 +23,11 @@ _Z_95 = 1.959964
 def log_loss(model: str, census: Census) -> Step[float]:
     query = LogLoss(model=model, split=census.split, rows=census.rows)
     return float((yield from ask(query))[0]) / query.scale / census.rows
+
+
+def mean_risk_and_brier(model: str, census: Census, outcome: int) -> Step[list[float]]:
+    query = RiskSums(model=model, split=census.split, rows=census.rows, outcome=outcome)
+    return [total / query.scale / census.rows for total in (yield from ask(query)).tolist()]
 
 
 def evaluate(model: str, study: Study, census: Census) -> Step[Evaluation]:
@@ -54,7 +59,7 @@ def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) ->
     # For any blend F of the two classes' distributions, AUROC = 1/2 + mean F(positives) - mean F(negatives).
     # Those are exact whole-cohort sums, and an error in F moves both alike, so little of the bands' noise is left.
     ranks = RankSums(model=model, split=census.split, rows=census.rows, outcome=outcome, ranking=bands.ranking(1, 1))
-    negative_places, positive_places, risks, squared_errors = (yield from ask(ranks)) / ranks.scale
+    negative_places, positive_places = (yield from ask(ranks)) / ranks.scale
     auroc = float(np.clip(0.5 + positive_places / rows[1] - negative_places / rows[0], 0, 1))
 
     weights = [math.sqrt(count / (count - 1)) / size for count, size in zip(patients, rows, strict=True)]
@@ -69,12 +74,13 @@ def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) ->
         auroc=auroc,
     )
     half_width = _Z_95 * math.sqrt((yield from ask(spread))[0] / spread.scale + bands.ranking_variance())
+    mean_risk, brier = yield from mean_risk_and_brier(model, census, outcome)
     return OutcomeFigures(
         auroc=auroc,
         auroc_interval=(max(auroc - half_width, 0), min(auroc + half_width, 1)),
         auprc=bands.average_precision(),
-        brier=squared_errors / census.rows,
-        mean_risk=risks / census.rows,
+        brier=brier,
+        mean_risk=mean_risk,
         observed_rate=rows[1] / census.rows,
         roc=bands.roc(),
         calibration=bands.calibration(study.min_patients * max(sizes)),

@@ -40,7 +40,10 @@ class Federation:
         self._send(KEYS, MASK_KEYS.dump_json(list(offers.values())))
 
     def run(self, step: Step[T]) -> T:
-        return drive(step, lambda queries: [total for batch in _batches(queries) for total in self._sum(batch)])
+        return drive(step, self.total)
+
+    def total(self, queries: list[Query]) -> list[Ints]:
+        return [total for batch in _batches(queries) for total in self._sum(batch)]
 
     def _sum(self, queries: list[Query]) -> list[Ints]:
         bounds = np.cumsum([0, *map(word_count, queries)])

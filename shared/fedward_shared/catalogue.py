@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter
 from fedward_shared.cells import FeatureCells
 from fedward_shared.census import CountClasses, CountPatients
 from fedward_shared.query import Query
-from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram
+from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
 
 AnyQuery = (
@@ -19,6 +19,7 @@ AnyQuery = (
     | AddTrees
     | UseTrees
     | LogLoss
+    | RiskSums
     | RiskCells
     | RiskHistogram
     | RankSums

@@ -32,6 +32,16 @@ class LogLoss(SplitSums):
         return (Part(1),)
 
 
+class RiskSums(SplitSums):
+    """The sum of the risks of one outcome, and of their squared errors."""
+
+    type: Literal["risk-sums"] = "risk-sums"
+    outcome: Count
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2),)
+
+
 class RiskCells(CellCounts, ModelQuery):
     """Counts of rows by their risk of one outcome."""
 
@@ -78,14 +88,14 @@ class Ranking(Wire):
 
 
 class RankSums(SplitSums):
-    """The sums of: negatives' places in `ranking`, positives' places, risks, and squared errors."""
+    """The sum of the negative rows' places in `ranking`, and of the positive rows'."""
 
     type: Literal["rank-sums"] = "rank-sums"
     outcome: Count
     ranking: Ranking
 
     def parts(self) -> tuple[Part, ...]:
-        return (Part(4),)
+        return (Part(2),)
 
 
 class AurocSpread(SplitSums):

@@ -130,7 +130,7 @@ def _from_text(path: Path, expected: set[str]) -> Sheet:
         pa.py_buffer(text[remainder.tell() :].encode()),
         pyarrow.csv.ReadOptions(column_names=places, use_threads=False, block_size=2**24),
         pyarrow.csv.ParseOptions(
-            delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note_uneven
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note_uneven
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(places, pa.string()), strings_can_be_null=True, null_values=[""]

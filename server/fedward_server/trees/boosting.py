@@ -1,17 +1,17 @@
 """Gradient boosting (Friedman, Ann Stat 2001;29:1189) with XGBoost's second-order trees."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedward_server.evaluation import log_loss
+from fedward_server.evaluation import log_loss, mean_risk_and_brier
 from fedward_server.steps import Step, ask, together
 from fedward_server.trees.defaults import Settings, patient_rows
 from fedward_server.trees.grower import Grower
 from fedward_server.trees.splitting import Columns
-from fedward_shared.arrays import Floats
+from fedward_shared.arrays import Doubles, Floats
 from fedward_shared.census import Census
 from fedward_shared.study import Study
 from fedward_shared.trees.queries import AddTrees, StartBoosting, Units, UseTrees
@@ -25,10 +25,18 @@ class Boosted:
     statistics: list[NodeStatistics]
 
 
-def base_margins(study: Study, census: Census) -> tuple[float, ...]:
-    # Half a row keeps a class that nobody has finite.
-    logs = [math.log(max(rows, 0.5) / census.rows) for rows in census.class_rows.tolist()]
-    return tuple(logs) if study.table.classes else (logs[1] - logs[0],)
+def _margins(shares: Sequence[float]) -> Doubles:
+    """Return the margins that predict these shares of the outcomes. A class that nobody has stays finite."""
+    logs = np.log(np.maximum(shares if len(shares) > 1 else [1 - shares[0], shares[0]], 1e-7))
+    return logs if len(shares) > 1 else np.diff(logs)
+
+
+def _recentre(name: str, ensemble: Ensemble, training: Census) -> Step[Ensemble]:
+    """Move the mean risk back to the true rate. Capping the patients with the largest gradients lets it drift."""
+    base = np.array(ensemble.base_margins)
+    means = yield from together(mean_risk_and_brier(name, training, k) for k in range(len(base)))
+    moved = base + (base - _margins([mean_risk for mean_risk, _ in means]))
+    return ensemble.model_copy(update={"base_margins": tuple(moved.tolist())})
 
 
 def boost(
@@ -41,7 +49,8 @@ def boost(
     progress: Callable[[int, int], None],
 ) -> Step[Boosted]:
     """Train, and leave the sites holding the finished model under `name`."""
-    start = Ensemble(edges=edges, base_margins=base_margins(study, training))
+    shares = [training.class_rows[code] / training.rows for code in study.table.outcomes]
+    start = Ensemble(edges=edges, base_margins=tuple(_margins(shares).tolist()))
     outcomes = range(len(start.base_margins))
     units = Units(rows=training.rows, patient_rows=patient_rows(training), outcomes=len(outcomes))
     grower = Grower(
@@ -58,7 +67,7 @@ def boost(
     categorical = np.array([feature.kind == "category" for feature in study.table.features.values()])
 
     def columns(round_: int, outcome: int) -> Columns:
-        count = math.ceil(settings.column_sample * len(cells))
+        count = max(round(settings.column_sample * len(cells)), 1)
         features = np.sort(np.random.default_rng([study.seed, round_, outcome]).permutation(len(cells))[:count])
         return Columns(features, np.concatenate([[0], np.cumsum(cells[features])]), categorical[features])
 
@@ -80,7 +89,11 @@ def boost(
             best_loss, best_rounds = loss, len(rounds)
         progress(len(rounds), settings.trees)
     progress(len(rounds), len(rounds))
-    rounds = rounds[:best_rounds]
-    ensemble = start.model_copy(update={"rounds": tuple(tuple(tree for tree, _ in trees) for trees in rounds)})
+    kept = rounds[:best_rounds]
+    ensemble = start.model_copy(update={"rounds": tuple(tuple(tree for tree, _ in trees) for trees in kept)})
+    if grower.noisy:
+        if len(kept) < len(rounds):
+            yield from ask(UseTrees(model=name, ensemble=ensemble))
+        ensemble = yield from _recentre(name, ensemble, training)
     yield from ask(UseTrees(model=name, ensemble=ensemble))
-    return Boosted(ensemble, [statistics for trees in rounds for _, statistics in trees])
+    return Boosted(ensemble, [statistics for trees in kept for _, statistics in trees])

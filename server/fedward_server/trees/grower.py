@@ -1,6 +1,5 @@
 """Grows one tree, an exchange a level and one for the leaves."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from fedward_shared.trees.xgboost_format import NodeStatistics
 
 # A patient count has noise of one patient. With this margin, a node one short passes 3 times in 10 million.
 _PATIENT_MARGIN = 4
-T = {"pen": 1.0, "z": 1.0, "room": 1.3}
+_ROOM = 1.3
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,7 @@ class Grower:
         frontier = Frontier(root, sums, histograms, np.full(1, variance), self._least_hessians(sums, patients, fewest))
         node_sums, gains, stands = [sums], [np.empty(0)], [np.empty(0, np.bool_)]
         for level in range(1, self.depth + 1):
-            best, gain, right_lighter = best_splits(
-                frontier, columns, self.l2, self.units.largest_hessian, T["pen"], T["z"]
-            )
+            best, gain, right_lighter = best_splits(frontier, columns, self.l2, self.units.largest_hessian)
             parents = np.flatnonzero(gain)
             if not len(parents):
                 break
@@ -80,7 +77,7 @@ class Grower:
 
     def _least_hessians(self, sums: Doubles, patients: Doubles, fewest: int) -> Doubles:
         """Patients do not add across bins, so a child's are foreseen from its share of the Hessian, with room."""
-        return np.maximum(T["room"] * (fewest - 1) * sums[:, 1] / np.maximum(patients, 1), self.min_child_weight)
+        return np.maximum(_ROOM * (fewest - 1) * sums[:, 1] / np.maximum(patients, 1), self.min_child_weight)
 
     def _finish(self, splits: Ints, stands: Bools, sums: Doubles, gains: Doubles) -> tuple[Tree, NodeStatistics]:
         """Drop the splits that left too few patients in a child, and number the remaining nodes again."""

@@ -33,16 +33,15 @@ class Frontier(NamedTuple):
 
 
 @kernel
-def best_splits(
-    frontier: Frontier, columns: Columns, l2: float, hessian_noise: float, pen: float, z: float
-) -> tuple[Ints, Doubles, Bools]:
+def best_splits(frontier: Frontier, columns: Columns, l2: float, hessian_noise: float) -> tuple[Ints, Doubles, Bools]:
     """Return each node's best split, its gain (0 if it has none), and whether its right child is the lighter.
 
-    The gain is equation 7 of Chen and Guestrin, KDD 2016, less what the noise alone would be expected to add.
+    The gain is equation 7 of Chen and Guestrin, KDD 2016, less what noise alone would add to the luckiest split.
     `hessian_noise` is a Hessian cell's deviation over a gradient cell's.
     """
     count = len(frontier.nodes)
     splits, gains, right_lighter = np.zeros((count, 5), np.int64), np.zeros(count), np.zeros(count, np.bool_)
+    luck = 2 * np.log(columns.offsets[-1])  # About the largest square among so many standard normal draws.
     for n in range(count):
         gradient, hessian = frontier.sums[n, 0], frontier.sums[n, 1]
         variance, least = frontier.variances[n], max(frontier.least_hessians[n], 1e-6)
@@ -73,10 +72,10 @@ def best_splits(
                     right_cells = (1 if categorical else cells - low) + missing_right
                     noise = variance * right_cells * (cells - right_cells) / cells
                     spare = min(left_hessian, right_hessian) - least
-                    if spare < 0 or spare**2 < z * z * noise * hessian_noise**2 or right_cells == cells:
+                    if spare < 0 or spare**2 < noise * hessian_noise**2 or right_cells == cells:
                         continue
-                    score = (left_gradient**2 - pen * noise) / (left_hessian + l2)
-                    score += (right_gradient**2 - pen * noise) / (right_hessian + l2)
+                    score = (left_gradient**2 - luck * noise) / (left_hessian + l2)
+                    score += (right_gradient**2 - luck * noise) / (right_hessian + l2)
                     if score > best:
                         best, gains[n], right_lighter[n] = score, score - unsplit, right_hessian < left_hessian
                         splits[n, 0], splits[n, 1], splits[n, 2] = frontier.nodes[n], columns.features[j], low

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of public data sets, which are not part of this repository."""
+    folder = os.environ.get("FEDWARD_REFERENCE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("FEDWARD_REFERENCE_DATA does not name a folder")
+    return Path(folder)
