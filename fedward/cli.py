@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -93,6 +94,7 @@ def _named_sites(options: list[str]) -> dict[str, str]:
 
 
 def main() -> None:
+    gc.set_threshold(1_000_000)  # Imports make many objects and little garbage; looking for it cost 0.2 s.
     notes = logging.StreamHandler()
     notes.addFilter(lambda record: record.name.startswith("fedward"))
     logging.basicConfig(format="Note: %(message)s", handlers=[notes])
@@ -101,3 +103,5 @@ def main() -> None:
     except (FedwardError, OSError) as error:
         print("\n".join(f"Error: {line}" for line in str(error).splitlines()), file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Nor is there any need to look on the way out.

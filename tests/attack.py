@@ -8,14 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import cohorts
 from fedward_client.site import Site
-from fedward_server.federation import Federation
 from fedward_server.steps import drive
 from fedward_server.training import run_study
 from fedward_shared.trees.binning import to_bins
 from fedward_shared.trees.queries import GrowLevel, StartBoosting
-from fedward_simulations.grid import InProcessGrid
-from fedward_simulations.simulation import client_apps
 
 
 @dataclass
@@ -37,7 +35,7 @@ class View:
 
 def coordinator_view(study, sites):
     """Run the study over the grid, and keep every histogram that the coordinator gets or can get by subtraction."""
-    federation, seen = Federation(InProcessGrid(client_apps(study, sites)), study, list(sites)), []
+    federation, seen = cohorts.federation(study, cohorts.sites(study, sites)), []
 
     def total(queries):
         totals = federation.total(queries)
@@ -46,8 +44,8 @@ def coordinator_view(study, sites):
 
     drive(run_study(study, lambda *_: None), total)
     start = next(query for query, _ in seen if isinstance(query, StartBoosting))
-    cohorts = [Site(study, cases).cohort(start.split) for cases in sites.values()]
-    bins = np.hstack([to_bins(cohort.matrix, cohort.rows, start.ensemble.edges) for cohort in cohorts])
+    parts = [Site(study, cases).cohort(start.split) for cases in sites.values()]
+    bins = np.hstack([to_bins(cohort.matrix, cohort.rows, start.ensemble.edges) for cohort in parts])
     sizes = np.array([len(edges) + 2 for edges in start.ensemble.edges])
     nodes, known = [], {}
     for query, numbers in seen:
@@ -65,8 +63,8 @@ def coordinator_view(study, sites):
             known |= found
             cuts = np.cumsum(sizes[query.features])[:-1]
             nodes += [Node(query.features, np.split(cells, cuts, axis=1), rows) for cells, rows in found.values()]
-    patients = np.unique(np.concatenate([cohort.draws for cohort in cohorts]), return_inverse=True)[1]
-    return View(nodes, bins, np.concatenate([cohort.labels for cohort in cohorts]), patients)
+    patients = np.unique(np.concatenate([cohort.draws for cohort in parts]), return_inverse=True)[1]
+    return View(nodes, bins, np.concatenate([cohort.labels for cohort in parts]), patients)
 
 
 def linked_by_gradient(view):
@@ -112,3 +110,7 @@ def read_by_sign(view, over_trees):
         if len(hits) >= 8 and np.mean(hits) >= 0.8:
             found.add(patient)
     return found
+
+
+def every_route(view):
+    return linked_by_gradient(view), read_by_sign(view, over_trees=False), read_by_sign(view, over_trees=True)

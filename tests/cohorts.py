@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 from fedward_client.site import Site
+from fedward_server.federation import Federation
 from fedward_shared.study import Study
+from fedward_simulations.grid import InProcessGrid
 from fedward_simulations.loading import load_sites
-from fedward_simulations.simulation import federate
+from fedward_simulations.simulation import client_apps, federate
 
 FEATURES = {"age": "number", "ph": "number", "lactate": "number", "ward": ["icu", "medical", "surgical", "burns"]}
 
@@ -50,3 +52,11 @@ def site(study, frame):
 
 def rows_in(split, study, frame):
     return frame.iloc[np.sort(site(study, frame).cohort(split).rows)]
+
+
+def sites(study, cases):
+    return {name: Site(study, site_cases) for name, site_cases in cases.items()}
+
+
+def federation(study, sites):
+    return Federation(InProcessGrid(client_apps(sites)), study, list(sites))

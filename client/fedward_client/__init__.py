@@ -1,1 +1,3 @@
 """The only code that sees a record."""
+
+import fedward_shared  # noqa: F401  (turns Flower's telemetry off before any module here imports Flower)

@@ -6,7 +6,7 @@ from fedward_client.counts import count_cells, sorted_keys
 from fedward_client.site import Site
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints
 from fedward_shared.cells import COUNT_SCALE
-from fedward_shared.scores import MAX_LOSS, AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram, RiskSums
+from fedward_shared.scores import LARGEST_ADDEND, AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 
 
 def _fixed_sum(values: Floats | Doubles, scale: float) -> int:
@@ -14,7 +14,7 @@ def _fixed_sum(values: Floats | Doubles, scale: float) -> int:
     return int(np.rint(values * scale).astype(np.int64).sum())
 
 
-def _outcome(site: Site, query: RiskSums | RiskCells | RiskHistogram | RankSums | AurocSpread) -> tuple[Floats, Bools]:
+def _outcome(site: Site, query: RiskSums | RiskCells | RiskHistogram | CurveSums | AurocSpread) -> tuple[Floats, Bools]:
     risks = site.models[query.model].risks(query.split)[query.outcome]
     return risks, site.cohort(query.split).labels == site.study.table.outcomes[query.outcome]
 
@@ -22,7 +22,7 @@ def _outcome(site: Site, query: RiskSums | RiskCells | RiskHistogram | RankSums 
 def sum_log_loss(site: Site, query: LogLoss) -> Ints:
     risks, labels = site.models[query.model].risks(query.split), site.cohort(query.split).labels
     right = np.where(labels, risks[0], 1 - risks[0]) if len(risks) == 1 else risks[labels, np.arange(len(labels))]
-    return np.array([_fixed_sum(-np.log(np.maximum(right, np.exp(-MAX_LOSS), dtype=np.float64)), query.scale)])
+    return np.array([_fixed_sum(-np.log(np.maximum(right, np.exp(-LARGEST_ADDEND), dtype=np.float64)), query.scale)])
 
 
 def sum_risks(site: Site, query: RiskSums) -> Ints:
@@ -43,15 +43,16 @@ def count_risk_bands(site: Site, query: RiskHistogram) -> Ints:
     return np.concatenate(sums).astype(np.int64)
 
 
-def sum_ranks(site: Site, query: RankSums) -> Ints:
+def sum_curves(site: Site, query: CurveSums) -> Ints:
     risks, positive = _outcome(site, query)
-    places = query.ranking.place(risks)
-    return np.array([_fixed_sum(places[side], query.scale) for side in (~positive, positive)])
+    sides = query.negatives.at(risks[~positive]), query.positives.at(risks[positive])
+    return np.array([_fixed_sum(values, query.scale) for values in sides])
 
 
 def sum_auroc_spread(site: Site, query: AurocSpread) -> Ints:
     risks, positive = _outcome(site, query)
     influence = np.empty(len(risks))
-    influence[~positive] = query.weights[0] * (1 - query.positives.place(risks[~positive]) - query.auroc)
-    influence[positive] = query.weights[1] * (query.negatives.place(risks[positive]) - query.auroc)
-    return np.array([_fixed_sum(np.bincount(site.cohort(query.split).patients, influence) ** 2, query.scale)])
+    influence[~positive] = query.weights[0] * (1 - query.positives.at(risks[~positive]) - query.auroc)
+    influence[positive] = query.weights[1] * (query.negatives.at(risks[positive]) - query.auroc)
+    by_patient = np.add.reduceat(influence, site.cohort(query.split).starts)
+    return np.array([_fixed_sum(np.square(by_patient), query.scale)])

@@ -74,7 +74,7 @@ class Gate:
 
     def _release(self, query: Query) -> Ints:
         values, parts = answer(self._site, query), query.parts()
-        if len(values) != query.size:
+        if len(values) != sum(part.length for part in parts):
             raise ValueError(f"the answer to {type(query).__name__} has another size than the query declares")
         if not len(values):
             return values

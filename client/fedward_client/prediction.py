@@ -1,5 +1,7 @@
 """Risks for a site's own cases. They stay at the site."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from fedward_shared.files import replacing
 from fedward_shared.model_folder import Model
 from fedward_shared.trees.predictor import Margins
 
+_ROWS_A_THREAD = 50_000
 # A spreadsheet would run a cell that starts like this as a formula, unless it is a plain number.
 _FORMULA, _NUMBER = r"^[=+\-@]", r"^[+-]?\d+(\.\d+)?$"
 
@@ -21,7 +24,10 @@ _FORMULA, _NUMBER = r"^[=+\-@]", r"^[+-]?\d+(\.\d+)?$"
 def predict(model: Model, reader: TableReader) -> Any:
     """Return an Arrow table with a row a case, in the reader's order. Without ids, `patient` counts the rows."""
     table, rows = model.table, np.arange(reader.sheet.rows, dtype=np.uint32)
-    risks = Margins(model.ensemble, reader.matrix(), rows).risks()
+    matrix, threads = reader.matrix(), min(os.cpu_count() or 1, 1 + len(rows) // _ROWS_A_THREAD)
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pool.map(lambda part: Margins(model.ensemble, matrix, part).risks(), np.array_split(rows, threads))
+        risks = np.hstack(list(parts))
     if table.patient and reader.find(table.patient) is not None:
         patients = reader.column(table.patient)
         patients = patients if pa.types.is_integer(patients.type) else as_text(patients)

@@ -12,7 +12,7 @@ from fedward_shared.arrays import Ints
 from fedward_shared.cells import FeatureCells
 from fedward_shared.census import CountClasses, CountPatients
 from fedward_shared.query import Query
-from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram, RiskSums
+from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
 
 STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
@@ -27,7 +27,7 @@ STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
     RiskSums: evaluation.sum_risks,
     RiskCells: evaluation.count_risk_cells,
     RiskHistogram: evaluation.count_risk_bands,
-    RankSums: evaluation.sum_ranks,
+    CurveSums: evaluation.sum_curves,
     AurocSpread: evaluation.sum_auroc_spread,
 }
 

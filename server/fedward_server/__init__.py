@@ -1,1 +1,3 @@
 """The coordinator, which sees only totals."""
+
+import fedward_shared  # noqa: F401  (turns Flower's telemetry off before any module here imports Flower)

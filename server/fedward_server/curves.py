@@ -7,7 +7,7 @@ import numpy as np
 
 from fedward_server.results import CalibrationGroup
 from fedward_shared.arrays import Doubles, Floats
-from fedward_shared.scores import Ranking
+from fedward_shared.scores import LARGEST_ADDEND, Curve
 
 _ROC_POINTS = 100
 _CALIBRATION_GROUPS = 10
@@ -16,10 +16,11 @@ _SLICES = 16
 
 def _running_total(counts: Doubles, total: float) -> Doubles:
     """Return the count under each bound, made to rise from 0 to the known total. Exact counts are left as they are."""
-    below = np.concatenate([[0], np.cumsum(counts + (total - counts.sum()) / len(counts))])
+    below: Doubles = np.concatenate([[0], np.cumsum(counts + (total - counts.sum()) / len(counts))])
     below = (np.maximum.accumulate(below) + np.minimum.accumulate(below[::-1])[::-1]) / 2
     below[0], below[-1] = 0, total
-    return np.clip(below, 0, total)
+    np.clip(below, 0, total, out=below)
+    return below
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,19 @@ class Bands:
     @property
     def _tied(self) -> Doubles:
         """1 for a band that holds a single value, 0 for one whose rows have an order that is not known."""
-        return (np.diff(self.bounds.view(np.int32)) == 1).astype(np.float64)
+        return np.where(np.diff(self.bounds.view(np.int32)) == 1, 1.0, 0.0)
 
-    def ranking(self, negative_weight: float, positive_weight: float) -> Ranking:
+    def _curve(self, values: Doubles) -> Curve:
+        """Exact bands are fine enough to count their rows as tied. A noisy one is wide, so the curve slopes in it."""
+        values = values.astype(np.float32)
+        if self.noise.any():
+            return Curve(risks=self.bounds, values=values)
+        return Curve(risks=self.bounds.repeat(2)[1:-1], values=((values[1:] + values[:-1]) / 2).repeat(2))
+
+    def ranking(self, negative_weight: float, positive_weight: float) -> Curve:
+        """Return the share of rows under each risk, in a blend of the two classes."""
         blend = negative_weight * self.below[0] + positive_weight * self.below[1]
-        return Ranking(bounds=self.bounds, shares=(blend / blend[-1]).astype(np.float32))
+        return self._curve(blend / blend[-1])
 
     def ranking_variance(self) -> float:
         """What the bands add to the variance of an AUROC from rank sums: their noise, and the order within them."""
@@ -64,15 +73,30 @@ class Bands:
         pairs = np.sum((1 - self._tied) * negatives * positives * (negatives + positives + 1)) / 12
         return float(from_noise + pairs / (all_negatives * all_positives) ** 2)
 
-    def average_precision(self) -> float:
-        """As scikit-learn defines it. Within a band, the two classes are taken to be evenly mixed."""
+    def precision_curves(self) -> tuple[Curve, Curve, float]:
+        """Return what one more negative row, and positive row, would add to the positives' summed precision.
+
+        Also the offset which, added to the sums of those curves over the real rows, gives the summed precision:
+        the bands' own estimate, with the first-order part of their error taken out. Within a band, the two classes
+        are taken to be evenly mixed.
+        """
         negatives, positives = self._counts[:, :, None]
-        negatives_above, positives_above = (self.below[:, -1:] - self.below[:, 1:])[:, :, None]
-        evenly = np.minimum((np.arange(_SLICES) + 0.5) / _SLICES + 0.5 / np.maximum(positives, 1e-9), 1)
+        above = self.below[:, -1:] - self.below
+        evenly = np.minimum(np.ceil((np.arange(_SLICES) + 0.5) / _SLICES * positives) / np.maximum(positives, 1e-9), 1)
         reached = np.maximum(evenly, self._tied[:, None])
-        found = positives_above + reached * positives
-        precision = found / np.maximum(found + negatives_above + reached * negatives, 1e-9)
-        return float(np.sum(positives * precision) / _SLICES / self.below[1, -1])
+        found, false = above[1, 1:, None] + reached * positives, above[0, 1:, None] + reached * negatives
+        alarms = np.maximum(found + false, 1e-9)
+        # A new row joins the alarms of every positive under it, and a new positive brings its own precision.
+        changes = np.mean(positives * [-found, false] / np.maximum(alarms, 1) ** 2, axis=2)
+        gains = np.concatenate([np.zeros((2, 1)), np.cumsum(changes, axis=1)], axis=1)
+        gains[1] += (above[1] + 1) / (above.sum(axis=0) + 1)
+        gains = gains.clip(-LARGEST_ADDEND, LARGEST_ADDEND)
+        expected = np.sum(self._counts * (gains[:, 1:] + gains[:, :-1]) / 2)
+        return (
+            self._curve(gains[0]),
+            self._curve(gains[1]),
+            float(np.sum(positives * found / alarms) / _SLICES - expected),
+        )
 
     def roc(self) -> list[tuple[float, float]]:
         """Points (1 - specificity, sensitivity) from (0, 0) to (1, 1)."""

@@ -8,10 +8,10 @@ from fedward_server.curves import Bands
 from fedward_server.distributions import choose_cuts, find_cells
 from fedward_server.results import Evaluation, OutcomeFigures
 from fedward_server.steps import Step, ask, together
-from fedward_shared.arrays import Floats
+from fedward_shared.arrays import Doubles, Floats
 from fedward_shared.cells import COUNT_SCALE, from_keys
 from fedward_shared.census import Census
-from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram, RiskSums
+from fedward_shared.scores import AurocSpread, Curve, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.study import Study
 
 _EXACT_CELLS = 4096
@@ -56,11 +56,17 @@ def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) ->
     noise = np.array(sizes) * (study.privacy == "guarded")
     bands = Bands.of(bounds, (yield from ask(histogram)).reshape(3, -1) / COUNT_SCALE, rows, noise)
 
+    def curve_sums(negatives: Curve, positives: Curve) -> Step[Doubles]:
+        query = CurveSums(
+            model=model, split=census.split, rows=census.rows, outcome=outcome, negatives=negatives, positives=positives
+        )
+        return (yield from ask(query)) / query.scale
+
     # For any blend F of the two classes' distributions, AUROC = 1/2 + mean F(positives) - mean F(negatives).
     # Those are exact whole-cohort sums, and an error in F moves both alike, so little of the bands' noise is left.
-    ranks = RankSums(model=model, split=census.split, rows=census.rows, outcome=outcome, ranking=bands.ranking(1, 1))
-    negative_places, positive_places = (yield from ask(ranks)) / ranks.scale
-    auroc = float(np.clip(0.5 + positive_places / rows[1] - negative_places / rows[0], 0, 1))
+    ranking, (*precision_curves, precision_offset) = bands.ranking(1, 1), bands.precision_curves()
+    places, precisions = yield from together([curve_sums(ranking, ranking), curve_sums(*precision_curves)])
+    auroc = float(np.clip(0.5 + places[1] / rows[1] - places[0] / rows[0], 0, 1))
 
     weights = [math.sqrt(count / (count - 1)) / size for count, size in zip(patients, rows, strict=True)]
     spread = AurocSpread(
@@ -78,7 +84,7 @@ def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) ->
     return OutcomeFigures(
         auroc=auroc,
         auroc_interval=(max(auroc - half_width, 0), min(auroc + half_width, 1)),
-        auprc=bands.average_precision(),
+        auprc=float(np.clip((precisions.sum() + precision_offset) / rows[1], 0, 1)),
         brier=brier,
         mean_risk=mean_risk,
         observed_rate=rows[1] / census.rows,

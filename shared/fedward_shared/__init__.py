@@ -2,6 +2,6 @@
 
 import os
 
-# Flower reads these when it is imported, and every Fedward module that imports Flower imports this package too.
+# Flower reads these when it is imported.
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"

@@ -1,13 +1,12 @@
 """Every query there is. A site answers nothing else."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
 from fedward_shared.cells import FeatureCells
 from fedward_shared.census import CountClasses, CountPatients
-from fedward_shared.query import Query
-from fedward_shared.scores import AurocSpread, LogLoss, RankSums, RiskCells, RiskHistogram, RiskSums
+from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
 
 AnyQuery = (
@@ -22,8 +21,8 @@ AnyQuery = (
     | RiskSums
     | RiskCells
     | RiskHistogram
-    | RankSums
+    | CurveSums
     | AurocSpread
 )
 
-QUERIES: TypeAdapter[list[Query]] = TypeAdapter(list[Annotated[AnyQuery, Field(discriminator="type")]])
+QUERIES: TypeAdapter[list[Any]] = TypeAdapter(list[Annotated[AnyQuery, Field(discriminator="type")]])

@@ -3,16 +3,25 @@
 import difflib
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import read_text
 
 MAX_BYTES = 2_000_000
+
+
+def _known_format(number: int) -> int:
+    if number != 1:
+        raise ValueError(f"format {number} is from a newer release. Upgrade Fedward")
+    return number
+
+
+Format = Annotated[int, Field(ge=1), AfterValidator(_known_format)]
 
 
 class _TextLoader(yaml.SafeLoader):

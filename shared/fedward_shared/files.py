@@ -6,22 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from fedward_shared.errors import FedwardError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    """Read UTF-8, UTF-16 with a byte-order mark, or Windows-1252."""
     if not path.is_file():
         raise FedwardError(f"{path}: there is no such file. Check the path.")
     if path.stat().st_size > max_bytes:
         raise FedwardError(f"{path}: the file is over the limit of {max_bytes:,} bytes for its kind.")
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=100
-    ).best()
-    if text is None:
-        raise FedwardError(f"{path}: this is not text in a known encoding. Save it as UTF-8.")
-    return str(text)
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 @contextmanager

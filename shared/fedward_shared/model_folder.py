@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from fedward_shared.documents import Section
+from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
 from fedward_shared.study import Table
 from fedward_shared.trees.predictor import Margins
@@ -18,7 +18,7 @@ DESCRIPTION, TREES, RESULTS, MODELS = "model.yaml", "model.json", "results.json"
 
 
 class Description(Section):
-    format: Annotated[int, Field(ge=1, le=1)] = 1
+    format: Format = 1
     kind: Literal["boosted-trees"] = "boosted-trees"
     table: Table
 

@@ -9,7 +9,7 @@ from fedward_shared.arrays import Doubles, Floats, WireFloats
 from fedward_shared.cells import COUNT_SCALE, PIECES, CellCounts
 from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Split, Wire, fixed_point_scale
 
-MAX_LOSS = 16.0  # A row's log loss is cut here, about where a float32 risk can no longer be told from 1.
+LARGEST_ADDEND = 16.0  # Log loss is cut here too, about where a float32 risk can no longer be told from 1.
 
 
 class SplitSums(ModelQuery):
@@ -20,7 +20,7 @@ class SplitSums(ModelQuery):
 
     @property
     def scale(self) -> float:
-        return fixed_point_scale(MAX_LOSS * self.rows)
+        return fixed_point_scale(LARGEST_ADDEND * self.rows)
 
 
 class LogLoss(SplitSums):
@@ -68,31 +68,31 @@ class RiskHistogram(ModelQuery):
         return tuple(Part(len(self.bounds) - 1, COUNT_SCALE * size) for size in sizes)
 
 
-class Ranking(Wire):
-    """A distribution of risks, as the share of rows under each bound."""
+class Curve(Wire):
+    """A function of risk, straight between its points."""
 
-    bounds: WireFloats
-    shares: WireFloats
+    risks: WireFloats
+    values: WireFloats
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if len(self.bounds) != len(self.shares) or not np.all((self.shares >= 0) & (self.shares <= 1)):
-            raise ValueError("expected a share between 0 and 1 for each bound")
+        if len(self.risks) != len(self.values) or not np.all(np.abs(self.values) <= LARGEST_ADDEND):
+            raise ValueError(f"expected a value of at most {LARGEST_ADDEND} in size for each risk")
         return self
 
-    def place(self, risks: Floats) -> Doubles:
-        """Return the share of rows under each risk, counting half of those that equal it."""
-        # A float32 stands for the stretch up to the next one, so a band of one tied value puts it in the middle.
+    def at(self, risks: Floats) -> Doubles:
+        # A float32 stands for the stretch up to the next one, so a band of one tied value is read in its middle.
         middles = risks + np.spacing(risks).astype(np.float64) / 2
-        return np.interp(middles, self.bounds, self.shares)
+        return np.interp(middles, self.risks, self.values)
 
 
-class RankSums(SplitSums):
-    """The sum of the negative rows' places in `ranking`, and of the positive rows'."""
+class CurveSums(SplitSums):
+    """The sum of one curve over the negative rows' risks, and of another over the positive rows'."""
 
-    type: Literal["rank-sums"] = "rank-sums"
+    type: Literal["curve-sums"] = "curve-sums"
     outcome: Count
-    ranking: Ranking
+    negatives: Curve
+    positives: Curve
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(2),)
@@ -102,19 +102,20 @@ class AurocSpread(SplitSums):
     """The sum over patients of their squared influence on the AUROC (Obuchowski, Biometrics 1997;53:567).
 
     A row's influence is its class's weight times the amount by which the share of the other class that it is
-    rightly ranked against exceeds `auroc`. A patient's is the sum of their rows'.
+    rightly ranked against exceeds `auroc`. A patient's is the sum of their rows'. The curves give the share of
+    each class under a risk.
     """
 
     type: Literal["auroc-spread"] = "auroc-spread"
     outcome: Count
-    negatives: Ranking
-    positives: Ranking
+    negatives: Curve
+    positives: Curve
     weights: tuple[float, float]
     auroc: float
 
     @property
     def scale(self) -> float:
-        return fixed_point_scale(MAX_LOSS)  # The weights add up to at most the square root of 8.
+        return fixed_point_scale(LARGEST_ADDEND)  # The weights add up to at most the square root of 8.
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(1),)

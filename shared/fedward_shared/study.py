@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
-from fedward_shared.documents import Section
+from fedward_shared.documents import Format, Section
 
 MAX_BINS = 255  # A bin number is one byte, and 0 stands for missing.
 MAX_CLASSES = 100
@@ -140,7 +140,7 @@ class Validation(Section):
 class Study(Section):
     """Everything that the sites and the coordinator agree on before a run."""
 
-    format: Annotated[int, Field(ge=1, le=1)] = 1
+    format: Format = 1
     name: Text = "study"
     table: Table
     models: Annotated[dict[Annotated[Text, AfterValidator(_folder_name)], BoostedTrees], Field(min_length=1)] = Field(

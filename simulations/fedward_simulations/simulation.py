@@ -24,20 +24,21 @@ _POLICY = Policy(privacy=("guarded", "exact"), min_sites=1, min_patients=1)
 _THREADS_FROM = 2_000_000
 
 
-def client_apps(study: Study, sites: Mapping[str, Cases]) -> list[ClientApp]:
+def client_apps(sites: Mapping[str, Site]) -> list[ClientApp]:
     """Noise follows the seed, so that a simulation can be repeated. A real site's secret never does."""
     identities = [
-        Identity(name, Ed25519PrivateKey.generate(), hashlib.sha256(f"{study.seed} {name}".encode()).digest())
-        for name in sites
+        Identity(name, Ed25519PrivateKey.generate(), hashlib.sha256(f"{site.study.seed} {name}".encode()).digest())
+        for name, site in sites.items()
     ]
     roster = {identity.name: identity.signing_key.public_key() for identity in identities}
-    return [client_app(Gate(Site(study, sites[who.name]), who, roster, _POLICY)) for who in identities]
+    return [client_app(Gate(sites[who.name], who, roster, _POLICY)) for who in identities]
 
 
 def federate(study: Study, sites: Mapping[str, Cases], progress: Progress) -> tuple[Outcome, Traffic]:
     finished: list[tuple[Outcome, Traffic]] = []
     app = server_app(study, list(sites), progress, lambda *result: finished.append(result))
     large = sum(cases.matrix.size for cases in sites.values()) >= _THREADS_FROM * len(sites)
+    apps = client_apps({name: Site(study, cases) for name, cases in sites.items()})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        app(InProcessGrid(client_apps(study, sites), pool.map if large else map), new_context(COORDINATOR_NODE))
+        app(InProcessGrid(apps, pool.map if large else map), new_context(COORDINATOR_NODE))
     return finished[0]

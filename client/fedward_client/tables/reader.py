@@ -109,8 +109,9 @@ class TableReader:
             shown = f", such as {', '.join(repr(texts[i][:40]) for i in common[:3])}," if len(common) else ""
             listed = ", ".join(categories[:8]) + ", ..." * (len(categories) > 8)
             raise FedwardError(
-                f"there is an unknown category{shown} in {self.sheet.locate(codes == UNKNOWN_CODE)}; expected {listed}. "
-                f"Correct the cells, add the category to the study, or map it under `categories` in {SITE_FILE}."
+                f"there is an unknown category{shown} in {self.sheet.locate(codes == UNKNOWN_CODE)}; "
+                f"expected {listed}. Correct the cells, add the category to the study, "
+                f"or map it under `categories` in {SITE_FILE}."
             )
         return codes
 
@@ -154,8 +155,8 @@ class TableReader:
             unsure[i] = differs and (len(marks) == 2 or (not marks and "," in text))
         if unsure.any():
             raise FedwardError(
-                f"a comma or point in {self.sheet.locate(unsure[places])} could mark decimals or thousands, as in 1,234. "
-                "Save the numbers with a decimal point and no thousands separator."
+                f"a comma or point in {self.sheet.locate(unsure[places])} could mark decimals or thousands, "
+                "as in 1,234. Save the numbers with a decimal point and no thousands separator."
             )
         spelt: Doubles = values[places]
         return spelt
@@ -167,6 +168,6 @@ def _store(values: Floats | Doubles, low: float, high: float, out: Floats) -> in
     outside, lowest, highest = 0, np.float32(low), np.float32(high)
     for i in range(len(values)):
         value = np.float32(values[i])
-        outside += (value < lowest) | (value > highest)
+        outside += 1 if (value < lowest) | (value > highest) else 0
         out[i] = value + np.float32(0) if (value >= lowest) & (value <= highest) else np.float32(np.nan)
     return outside

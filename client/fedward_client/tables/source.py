@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pydantic import Field
 
 from fedward_client.tables.files import Sheet, open_sheet
-from fedward_shared.documents import Section
+from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
 from fedward_shared.study import Text
 
@@ -29,7 +29,7 @@ class Renames(Section):
 
 
 class SiteFile(Renames):
-    format: Annotated[int, Field(ge=1, le=1)] = 1
+    format: Format = 1
     source: Literal["table"] = "table"
     path: Path
 

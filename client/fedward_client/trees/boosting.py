@@ -3,13 +3,14 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from fedward_client.site import Site
 from fedward_client.trees.gradients import pack_gradients, sample_rows
-from fedward_client.trees.histogram import Sample, partition, sum_level, transpose
-from fedward_shared.arrays import Floats, Ints
+from fedward_client.trees.histogram import Sample, gather, partition, sum_level
+from fedward_shared.arrays import Bins, Floats, Ints
 from fedward_shared.query import Split
 from fedward_shared.trees.predictor import Margins
 from fedward_shared.trees.queries import PATIENT_CAP, AddTrees, GrowLevel, StartBoosting, UseTrees
@@ -53,23 +54,22 @@ class GrowingTrees(Trees):
     def __init__(self, site: Site, start: StartBoosting) -> None:
         super().__init__(site, start.ensemble, start.model_dump_json(exclude={"model", "ensemble"}))
         self._start, self._cohort = start, site.cohort(start.split)
-        self._columns = self.margins(start.split).bins
-        self._by_row = transpose(self._columns)
         self._cells = np.array([len(edges) + 2 for edges in start.ensemble.edges])
         self._samples: dict[int, Sample] = {}
 
     def grow(self, query: GrowLevel) -> Ints:
-        features = query.features.astype(np.uint32)
-        offsets = np.zeros(len(features) + 1, np.uint32)
-        self._cells[features].cumsum(out=offsets[1:])
         if len(query.splits):
-            rows, packed, spans = self._samples[query.outcome]
-            sample = Sample(rows, packed, partition(rows, packed, spans, query.splits, self._columns))
+            sample = self._samples[query.outcome]
+            sample = sample._replace(spans=partition(sample, query.splits))
         else:
             sample = self._sample(query)
         self._samples[query.outcome] = sample
-        patients, scale = self._cohort.patients, int(query.units.scale)
-        return sum_level(sample, patients, self._by_row, features, offsets, query.nodes, query.histograms, scale)
+        return sum_level(sample, query.nodes, query.histograms, query.units.scale)
+
+    @cached_property
+    def _all_by_row(self) -> Bins:
+        columns = self.margins(self._start.split).bins
+        return gather(columns, np.arange(columns.shape[1], dtype=np.uint32), np.arange(len(columns))).view(np.uint8)
 
     def _sample(self, query: GrowLevel) -> Sample:
         cohort, start, study, units = self._cohort, self._start, self._site.study, query.units
@@ -91,7 +91,22 @@ class GrowingTrees(Trees):
             units.largest_hessian,
             units.scale,
         )
-        return Sample(rows, packed, np.array([[0, len(rows)]]))
+        columns = self.margins(start.split).bins
+        if (len(query.features), len(rows)) == columns.shape and (np.diff(query.features) > 0).all():
+            bins = self._all_by_row
+        else:
+            bins = gather(columns, rows, query.features).view(np.uint8)
+        places = np.full(len(self._cells), -1)
+        places[query.features] = np.arange(len(query.features))
+        return Sample(
+            bins=bins,
+            places=places,
+            offsets=np.cumsum([0, *self._cells[query.features].tolist()], dtype=np.uint32),
+            patients=cohort.patients.take(rows),
+            packed=packed,
+            order=np.arange(len(rows), dtype=np.uint32),
+            spans=np.array([[0, len(rows)]]),
+        )
 
 
 def _growing(site: Site, name: str) -> GrowingTrees:

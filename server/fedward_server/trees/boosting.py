@@ -52,7 +52,7 @@ def boost(
     shares = [training.class_rows[code] / training.rows for code in study.table.outcomes]
     start = Ensemble(edges=edges, base_margins=tuple(_margins(shares).tolist()))
     outcomes = range(len(start.base_margins))
-    units = Units(rows=training.rows, patient_rows=patient_rows(training), outcomes=len(outcomes))
+    units = Units.of(training.rows, patient_rows(training), len(outcomes))
     grower = Grower(
         model=name,
         units=units,

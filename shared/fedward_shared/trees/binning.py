@@ -13,24 +13,30 @@ _BLOCK = 1024
 def to_bins(matrix: Floats, rows: Rows, edges: Sequence[Floats]) -> Bins:
     """Bin the given rows of a (features, rows) matrix, into an array of shape (features, len(rows))."""
     bins = np.empty((len(matrix), len(rows)), np.uint8)
+    places = np.argsort(rows).astype(np.uint32)  # Values are read in the order in which they lie.
+    rising = rows[places]
     for values, feature_edges, out in zip(matrix, edges, bins, strict=True):
-        _bin_column(values, rows, feature_edges, out)
+        padding = np.full(-len(feature_edges) % 8, np.nan, np.float32)
+        _bin_column(values, rising, places, np.concatenate([feature_edges, padding]), out)
     return bins
 
 
 @kernel
-def _bin_column(values: Floats, rows: Rows, edges: Floats, out: Bins) -> None:
-    # Comparing a block with every edge vectorises, which a binary search does not.
+def _bin_column(values: Floats, rows: Rows, places: Rows, edges: Floats, out: Bins) -> None:
+    # Comparing a block with every edge, eight at a time, vectorises, which a binary search does not.
     block = np.zeros(_BLOCK, np.float32)
     counts = np.empty(_BLOCK, np.int32)
     for start in range(0, len(rows), _BLOCK):
-        chosen, target = rows[start : start + _BLOCK], out[start : start + _BLOCK]
+        chosen, target = rows[start : start + _BLOCK], places[start : start + _BLOCK]
         for i in range(len(chosen)):
             block[i] = values[chosen[i]]
         for i in range(_BLOCK):
             counts[i] = block[i] == block[i]
-        for edge in edges:
+        for k in range(0, len(edges), 8):
+            e0, e1, e2, e3, e4, e5, e6, e7 = edges[k : k + 8]
             for i in range(_BLOCK):
-                counts[i] += block[i] >= edge
+                value = block[i]
+                counts[i] += (value >= e0) + (value >= e1) + (value >= e2) + (value >= e3)
+                counts[i] += (value >= e4) + (value >= e5) + (value >= e6) + (value >= e7)
         for i in range(len(target)):
-            target[i] = counts[i]
+            out[target[i]] = counts[i]

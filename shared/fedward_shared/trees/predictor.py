@@ -1,15 +1,17 @@
 """Risks from trees. Training, evaluation and `predict` all come through here."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedward_shared.arrays import Bins, Floats, Ints, Rows
 from fedward_shared.kernels import kernel
 from fedward_shared.trees.binning import to_bins
 from fedward_shared.trees.tree import FEATURE, HIGH, LOW, MISSING_RIGHT, NODE, Ensemble, Tree
 
-_BLOCK = 4096
+_BLOCK = 16384
 
 
 class Margins:
@@ -23,7 +25,8 @@ class Margins:
 
     def add(self, trees: Sequence[Tree]) -> None:
         for tree, margins in zip(trees, self.values, strict=True):
-            _add_tree(self.bins, tree.splits, tree.values, margins)
+            nodes = np.empty(_BLOCK, np.uint8 if len(tree.values) <= 256 else np.uint16)
+            _add_tree(self.bins, tree.splits, tree.values, margins, nodes)
 
     def risks(self) -> Floats:
         """Return the logistic of a single margin, or the softmax of several."""
@@ -39,7 +42,8 @@ class Margins:
 
 @kernel
 def goes_right(bin_: np.uint8, low: np.uint8, high: np.uint8, missing_right: bool) -> np.bool_:
-    return ((bin_ >= low) & (bin_ <= high)) | ((bin_ == 0) & missing_right)
+    right: np.bool_ = ((bin_ >= low) & (bin_ <= high)) | ((bin_ == 0) & missing_right)
+    return right
 
 
 @kernel
@@ -54,16 +58,16 @@ def check_splits(splits: Ints, features: int) -> None:
 
 
 @kernel
-def _add_tree(bins: Bins, splits: Ints, values: Floats, margins: Floats) -> None:
+def _add_tree(bins: Bins, splits: Ints, values: Floats, margins: Floats, nodes: NDArray[Any]) -> None:
     # Every split looks at every row of a block. That is more work than walking down the tree, but it vectorises.
     check_splits(splits, len(bins))
-    nodes = np.empty(_BLOCK, np.uint16)
+    number = nodes.dtype.type
     for start in range(0, len(margins), _BLOCK):
         nodes[:] = 0
         for s in range(len(splits)):
             column = bins[splits[s, FEATURE], start : start + _BLOCK]
             low, high, missing_right = np.uint8(splits[s, LOW]), np.uint8(splits[s, HIGH]), splits[s, MISSING_RIGHT] > 0
-            parent, left, right = np.uint16(splits[s, NODE]), np.uint16(2 * s + 1), np.uint16(2 * s + 2)
+            parent, left, right = number(splits[s, NODE]), number(2 * s + 1), number(2 * s + 2)
             for i in range(len(column)):
                 child = right if goes_right(column[i], low, high, missing_right) else left
                 nodes[i] = child if nodes[i] == parent else nodes[i]

@@ -1,7 +1,7 @@
 """The queries that grow boosted trees."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -20,26 +20,21 @@ class Units(Wire):
 
     rows: Annotated[int, Field(ge=1)]
     patient_rows: PatientRows
-    outcomes: Annotated[int, Field(ge=1)]
+    largest_hessian: Annotated[float, Field(ge=0.25, le=0.5)]
+    scale: Annotated[int, Field(ge=_COARSEST_SCALE, le=2**20)]  # Stands for a gradient of 1, and for one patient.
+    narrow: bool
 
-    @property
-    def _narrow_scale(self) -> float:
+    @classmethod
+    def of(cls, rows: int, patient_rows: float, outcomes: int) -> Self:
         # Half of a 32-bit range is for the rows, whose gradients are at most 1, and half is for the noise.
-        return float(2 ** math.floor(math.log2(2**30 / max(self.rows + 1, 1024 * self.patient_rows))))
-
-    @property
-    def narrow(self) -> bool:
-        return self._narrow_scale >= _COARSEST_SCALE
-
-    @property
-    def scale(self) -> float:
-        """The integer that stands for a gradient of 1, and for one patient."""
-        return self._narrow_scale if self.narrow else 2**12
-
-    @property
-    def largest_hessian(self) -> float:
-        """XGBoost's Hessian is p(1 - p) for one margin and twice that under the softmax."""
-        return 0.25 if self.outcomes == 1 else 0.5
+        scale = 2 ** math.floor(math.log2(2**30 / max(rows + 1, 1024 * patient_rows)))
+        return cls(
+            rows=rows,
+            patient_rows=patient_rows,
+            largest_hessian=0.25 if outcomes == 1 else 0.5,  # XGBoost's is p(1 - p), and twice that under softmax.
+            scale=scale if scale >= _COARSEST_SCALE else 2**12,
+            narrow=scale >= _COARSEST_SCALE,
+        )
 
 
 class StartBoosting(ModelQuery):

@@ -1,0 +1,142 @@
+"""Times whole commands beside XGBoost's, and prints the ratios. Run it on a quiet Linux machine.
+
+docs/benchmarks.md describes the inputs and the peers.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+import fedward
+
+Command = Sequence[str | Path]
+PEER = Path(__file__).with_name("xgboost_peer.py")
+FEDWARD = [sys.executable, "-m", "fedward"]
+TREES = {"kind": "boosted-trees", "trees": 100, "depth": 6, "learning_rate": 0.05, "bins": 64}
+NO_SAMPLING = {"column_sample": 1, "small_gradient": 0}
+API = (
+    "import sys, fedward; fedward.simulate(sys.argv[1], dict(enumerate(sys.argv[3:])), out=sys.argv[2], overwrite=True)"
+)
+PREDICT = """
+import sys, pandas as pd; sys.modules["sklearn"] = None; import xgboost
+model, frame = xgboost.Booster(model_file=sys.argv[1]), pd.read_parquet(sys.argv[2])
+frame[["patient"]].assign(risk=model.inplace_predict(frame[model.feature_names])).to_csv(sys.argv[3], index=False)
+"""
+
+
+def measure(command: Command) -> tuple[float, float]:
+    """Return the seconds, and the peak gigabytes of the largest process."""
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            sys.exit(f"{command} failed:\n{log.read()}")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def compare(title: str, commands: dict[str, Command], repeats: int) -> None:
+    """The commands take turns. Ratios are to the first."""
+    rounds = [[measure(command) for command in commands.values()] for _ in range(repeats)]
+    medians = [[statistics.median(figure) for figure in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
+    print(f"\n{title}")
+    for name, (seconds, gigabytes) in zip(commands, medians, strict=True):
+        print(f"  {name:32}{seconds:7.2f} s {seconds / medians[0][0]:6.2f}x {gigabytes:7.2f} GB", flush=True)
+
+
+def with_trees(study: Path, out: Path, **options: float) -> Path:
+    settings = yaml.safe_load(study.read_text(encoding="utf-8")) | {"models": {"trees": TREES | options}}
+    out.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+    return out
+
+
+def simulate(study: Path, tables: Sequence[Path], run: Path, *extra: str) -> Command:
+    sites = [word for table in tables for word in ("--site", f"{table.stem}={table}")]
+    return [*FEDWARD, "simulate", study, *sites, *extra, "--out", run, "--overwrite"]
+
+
+def physionet(source: Path, work: Path, repeats: int, plugin: Path | None) -> None:
+    tables, run = [source / "A.parquet", source / "B.parquet"], work / "run"
+    study = with_trees(source / "study.yaml", work / "study.yaml")
+    unsampled = with_trees(study, work / "unsampled.yaml", **NO_SAMPLING)
+    commands: dict[str, Command] = {
+        "fedward simulate": simulate(study, tables, run),
+        "fedward.simulate()": [sys.executable, "-c", API, study, run, *tables],
+        "fedward, sampling off": simulate(unsampled, tables, work / "unsampled"),
+        "XGBoost, pooled": [sys.executable, PEER, "pooled", study, *tables],
+        "XGBoost, pooled, same sampling": [sys.executable, PEER, "sampled", run / "study.yaml", *tables],
+    }
+    if plugin:
+        loopback = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        commands["XGBoost, federated plugin"] = [*loopback, plugin, PEER, "federated", study, *tables]
+    compare("PhysioNet, 2 sites", commands, repeats)
+    model = run / "models" / "trees" / "model.json"
+    commands = {
+        "fedward predict": [*FEDWARD, "predict", run, tables[0], "--out", work / "risks.csv", "--overwrite"],
+        "XGBoost and pandas": [sys.executable, "-c", PREDICT, model, tables[0], work / "peer.csv"],
+    }
+    compare("Prediction for PhysioNet's hospital A", commands, repeats)
+
+
+def against_pooled(title: str, study: Path, tables: Sequence[Path], work: Path, repeats: int) -> None:
+    study = with_trees(study, work / "study.yaml")
+    pooled: Command = [sys.executable, PEER, "pooled", study, *tables]
+    compare(title, {"fedward simulate": simulate(study, tables, work / "run"), "XGBoost, pooled": pooled}, repeats)
+
+
+def small(title: str, files: Sequence[Path], label: str, sites: int, work: Path, repeats: int) -> None:
+    frame = pd.concat([pd.read_csv(file, dtype=str, keep_default_na=False) for file in files])
+    tables = [work / f"part-{i}.csv" for i in range(sites)]
+    for i, table in enumerate(tables):
+        frame.iloc[i::sites].to_csv(table, index=False)
+    fedward.draft(frame, label, out=work / "draft.yaml", overwrite=True)
+    against_pooled(f"{title}, {len(frame):,} rows, {sites} sites", work / "draft.yaml", tables, work, repeats)
+
+
+def write_larger(source: Path, work: Path) -> None:
+    """Write each hospital as ten sites, and ten times over under new ids."""
+    for name in "AB":
+        frame = pd.read_parquet(source / f"{name}.parquet")
+        for i, part in frame.groupby(pd.factorize(frame["patient"])[0] % 10):
+            part.to_parquet(work / f"tenth-{name}{i}.parquet", index=False)
+        copies = [frame.assign(patient=frame["patient"] + f"-{i}") for i in range(10)]
+        pd.concat(copies, ignore_index=True).to_parquet(work / f"tenfold-{name}.parquet")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("physionet", type=Path, help="a folder with A.parquet, B.parquet and study.yaml")
+    parser.add_argument("--reference", type=Path, help="the reference data, for the small tables")
+    parser.add_argument("--plugin", type=Path, help="a Python whose XGBoost has the federated plugin")
+    parser.add_argument("--large", action="store_true", help="also time 20 sites, and ten times the rows (20 GB)")
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        work, study = Path(folder), given.physionet / "study.yaml"
+        measure([*FEDWARD, "demo", "--out", work / "demo"])  # Compiles the kernels, once for this installation.
+        physionet(given.physionet, work, given.repeats, given.plugin)
+        if given.reference:
+            angkor, vienna = given.reference / "angkor", given.reference / "vienna-bacteremia"
+            small("Angkor", [angkor / "train.csv", angkor / "test.csv"], "outcome", 2, work, given.repeats)
+            small("Vienna", [vienna / "bacteremia.csv"], "BloodCulture", 5, work, given.repeats)
+        if given.large:
+            # In a process of its own, since a child's peak memory starts from its parent's.
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(write_larger, given.physionet, work).result()
+            against_pooled("PhysioNet, 20 sites", study, sorted(work.glob("tenth-*")), work, given.repeats)
+            against_pooled("Ten times PhysioNet, 2 sites", study, sorted(work.glob("tenfold-*")), work, 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+import cohorts
+import fedward
+from fedward_shared.study import Study
+
+FRAME = cohorts.patients(300)
+RANDOM = np.random.default_rng(0)
+
+
+def test_identifiers_dates_and_free_text_are_left_out_and_codes_are_categories(tmp_path):
+    rows = len(FRAME)
+    frame = FRAME.rename(columns={"id": "PatientID"}).assign(
+        encounter_id=RANDOM.permutation(rows) * 7,
+        serial=range(rows),
+        token=[f"x{i:x}" for i in range(rows)],
+        admitted=RANDOM.choice(["2024-01-02", "2024-03-04"], rows),
+        comment=[f"seen by {i // 2}" for i in range(rows)],
+        SEX=RANDOM.choice([1.0, 2.0, np.nan], rows),
+        admission_type_id=RANDOM.integers(1, 9, rows),
+        prior_stays=RANDOM.integers(0, 6, rows),
+        patient_age=RANDOM.integers(18, 90, rows),
+        uric_acid=RANDOM.integers(100, 900, rows),
+    )
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    study = fedward.draft(tmp_path / "t.csv", "Label", out=tmp_path / "study.yaml")
+    assert (study.table.patient, study.table.label, study.table.positive) == ("PatientID", "label", "yes")
+    assert study.model_dump(mode="json")["table"]["features"] == {
+        **dict.fromkeys(["age", "ph", "lactate", "prior_stays", "patient_age", "uric_acid"], "number"),
+        "ward": ["burns", "icu", "medical", "surgical"],
+        "SEX": ["1", "2"],
+        "admission_type_id": list("12345678"),
+    }
+    text = (tmp_path / "study.yaml").read_text()
+    assert all(f"# Left out: {name}: " in text for name in ("encounter_id", "serial", "token", "admitted", "comment"))
+    assert (
+        Study.read(tmp_path / "study.yaml") == study == fedward.draft(frame, "label").model_copy(update={"name": "t"})
+    )
+    assert fedward.simulate(study, 2, data=frame, out=tmp_path / "run").results.models["trees"].test.auroc > 0.7
+
+
+@pytest.mark.parametrize(
+    ("rare", "common", "positive"),
+    [
+        (0, 1, "1"),
+        (False, True, "true"),
+        ("neg", "POS", "POS"),
+        ("S", "R", "R"),
+        ("died", "alive", "died"),
+        (2, 1, "2"),
+    ],
+)
+def test_positive_class(rare, common, positive):
+    frame = FRAME.assign(label=FRAME["label"].map({"yes": rare, "no": common}))
+    assert fedward.draft(frame, "label").table.positive == positive
+
+
+def test_several_classes():
+    assert fedward.draft(cohorts.patients(300, classes=3), "label").table.classes == ("a", "b", "c")
+
+
+@pytest.mark.parametrize(("label", "cause"), [("outcome", "missing"), ("lactate", "2 to 100"), ("same", "it has 1")])
+def test_a_bad_label_is_refused(label, cause):
+    with pytest.raises(fedward.FedwardError, match=cause):
+        fedward.draft(FRAME.assign(same="x"), label)
+
+
+def test_an_edited_study_is_not_replaced_unasked(tmp_path):
+    (tmp_path / "study.yaml").write_text("mine")
+    with pytest.raises(fedward.FedwardError, match="already exists"):
+        fedward.draft(FRAME, "label", out=tmp_path / "study.yaml")
+    assert (tmp_path / "study.yaml").read_text() == "mine"

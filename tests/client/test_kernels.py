@@ -1,0 +1,90 @@
+"""Each compiled loop beside a slow, obvious twin."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedward_client.trees.histogram import Sample, gather, partition, sum_level
+from fedward_shared.trees.binning import to_bins
+from fedward_shared.trees.predictor import Margins
+from fedward_shared.trees.tree import Ensemble, Tree
+
+seeds = st.integers(0, 2**32)
+
+
+def random_splits(random, count, features):
+    splits, leaves = [], [0]
+    for s in range(count):
+        low = random.integers(1, 6)
+        node = leaves.pop(random.integers(len(leaves)))
+        splits.append((node, random.choice(features), low, random.choice([low, 255]), random.integers(2)))
+        leaves += [2 * s + 1, 2 * s + 2]
+    return np.array(splits, np.int64).reshape(-1, 5)
+
+
+def members(bins, splits):
+    nodes = [np.arange(bins.shape[1])]
+    for node, feature, low, high, missing_right in splits:
+        right = np.array([missing_right if b == 0 else low <= b <= high for b in bins[feature, nodes[node]]], bool)
+        nodes += [nodes[node][~right], nodes[node][right]]
+    return nodes
+
+
+@given(seeds, st.integers(0, 2500), st.integers(0, 254))
+def test_bins(seed, rows, edges):
+    random = np.random.default_rng(seed)
+    values = random.choice([np.nan, *range(-5, 260)], (1, rows)).astype(np.float32)
+    order, edges = random.permutation(rows).astype(np.uint32), np.arange(edges, dtype=np.float32)
+    expected = np.where(np.isnan(values), 0, np.digitize(values, edges) + 1)[:, order]
+    assert (to_bins(values, order, [edges]) == expected).all()
+
+
+@given(seeds, st.sampled_from([0, 1, 127, 128, 300]), st.sampled_from([0, 1, 300, 17_000]))
+def test_margins(seed, count, rows):
+    random = np.random.default_rng(seed)
+    matrix = random.choice([np.nan, *range(5)], (3, rows)).astype(np.float32)
+    tree = Tree(splits=random_splits(random, count, 3), values=random.normal(size=2 * count + 1))
+    ensemble = Ensemble(edges=[np.arange(1, 5)] * 3, base_margins=[0], rounds=[[tree]])
+    margins, expected = Margins(ensemble, matrix, np.arange(rows, dtype=np.uint32)), np.zeros(rows)
+    for node, node_rows in enumerate(members(margins.bins, tree.splits)):
+        expected[node_rows] = tree.values[node]
+    assert (margins.values[0] == expected).all()
+
+
+@given(seeds, st.integers(0, 3000), st.integers(1, 9), st.integers(0, 12))
+def test_level_sums(seed, count, width, splits):
+    random, scale = np.random.default_rng(seed), 2**20
+    columns = random.integers(0, 6, (10, 3000), np.uint8)
+    rows, features = np.sort(random.permutation(3000)[:count]).astype(np.uint32), random.permutation(10)[:width]
+    # At this scale, 3,000 rows would overflow half a word if they were summed in one go.
+    gradients, hessians = random.integers(-scale, -scale // 2, count), random.integers(0, scale, count)
+    places, splits = np.full(10, -1), random_splits(random, splits, features)
+    places[features] = range(width)
+    sample = Sample(
+        gather(columns, rows, features).view(np.uint8),
+        places,
+        np.arange(width + 1, dtype=np.uint32) * 6,
+        rows // 7,
+        (gradients << 32) + hessians,
+        np.arange(count, dtype=np.uint32),
+        np.array([[0, count]]),
+    )
+    for known in (len(splits) // 2, len(splits)):
+        sample = sample._replace(spans=partition(sample, splits[:known]))
+    nodes = members(columns[:, rows], splits)
+    wanted = np.flatnonzero(~np.isin(np.arange(len(nodes)), splits[:, 0]))
+    expected = [len(set(rows[nodes[node]] // 7)) * scale for node in wanted]
+    for values in (gradients, hessians):
+        expected += [values[nodes[node]].sum() for node in wanted]
+        for mine in (nodes[node] for node in wanted):
+            expected += [values[mine][columns[j, rows[mine]] == b].sum() for j in features for b in range(6)]
+    assert sum_level(sample, wanted, wanted, scale).tolist() == expected
+
+
+@pytest.mark.parametrize("splits", [[[1, 0, 1, 1, 0]], [[0, 3, 1, 1, 0]], [[0, -1, 1, 1, 0]], [[0, 0, 1, 1, 0]] * 2])
+def test_splits_that_are_no_tree_are_refused(splits):
+    tree = Tree(splits=splits, values=np.zeros(2 * len(splits) + 1))
+    ensemble = Ensemble(edges=[[]] * 3, base_margins=[0], rounds=[[tree]])
+    with pytest.raises(ValueError, match="not a tree"):
+        Margins(ensemble, np.zeros((3, 5), np.float32), np.arange(5, dtype=np.uint32))
