@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from fedward_client.tables.cells import as_text
 from fedward_client.tables.reader import TableReader
+from fedward_shared.errors import Problems
 from fedward_shared.files import replacing
 from fedward_shared.model_folder import Model
 from fedward_shared.trees.predictor import Margins
@@ -29,8 +30,9 @@ def predict(model: Model, reader: TableReader) -> Any:
         parts = pool.map(lambda part: Margins(model.ensemble, matrix, part).risks(), np.array_split(rows, threads))
         risks = np.hstack(list(parts))
     if table.patient and reader.find(table.patient) is not None:
-        patients = reader.column(table.patient)
-        patients = patients if pa.types.is_integer(patients.type) else as_text(patients)
+        with Problems.raised_at(f"column '{table.patient}'"):
+            ids, stored = reader.ids(table.patient), reader.column(table.patient)
+        patients = stored if pa.types.is_integer(stored.type) else ids
     else:
         patients = pa.array(rows.astype(np.int64) + 1)
     names = [f"risk_{name}" for name in table.classes] if table.classes else ["risk"]

@@ -17,10 +17,9 @@ _SLICES = 16
 def _running_total(counts: Doubles, total: float) -> Doubles:
     """Return the count under each bound, made to rise from 0 to the known total. Exact counts are left as they are."""
     below: Doubles = np.concatenate([[0], np.cumsum(counts + (total - counts.sum()) / len(counts))])
-    below = (np.maximum.accumulate(below) + np.minimum.accumulate(below[::-1])[::-1]) / 2
-    below[0], below[-1] = 0, total
-    np.clip(below, 0, total, out=below)
-    return below
+    rising: Doubles = (np.maximum.accumulate(below) + np.minimum.accumulate(below[::-1])[::-1]) / 2
+    rising[0], rising[-1] = 0, total
+    return np.minimum(np.maximum(rising, 0), total)
 
 
 @dataclass(frozen=True)

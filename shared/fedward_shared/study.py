@@ -1,6 +1,7 @@
 """The study file: what is predicted from what, by which models, under which privacy."""
 
 import hashlib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
@@ -17,7 +18,7 @@ MAX_DEPTH = 12
 
 def fold(name: str) -> str:
     """Return the form in which column names are compared: letter case, spaces and underscores do not count."""
-    return "".join(name.casefold().replace("_", " ").split())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _repeated(names: Iterable[str]) -> list[str]:

@@ -31,7 +31,9 @@ class _TestRisks:
         return self.values
 
 
-def train_baselines(outcome: Outcome, cases: Mapping[str, Cases], progress: Progress) -> dict[str, ModelResults]:
+def train_baselines(
+    outcome: Outcome, cases: Mapping[str, Cases], progress: Progress, alone: bool = True
+) -> dict[str, ModelResults]:
     """Each uses the chosen model's settings and patients, and is tested on all sites' test patients, without noise."""
     if "test" not in outcome.splits:
         return {}
@@ -40,7 +42,9 @@ def train_baselines(outcome: Outcome, cases: Mapping[str, Cases], progress: Prog
     everyone = list(sites.values())
     census = _in_the_clear(take_census(study, "test"), everyone)
     tests = [_matrix(study, [site], "test") for site in everyone]
-    arms = {POOLED: everyone} | {f"XGBoost, {name} alone": [site] for name, site in sites.items() if len(sites) > 1}
+    arms = {POOLED: everyone} | {
+        f"XGBoost, {name} alone": [site] for name, site in sites.items() if alone and len(sites) > 1
+    }
     results = {}
     for done, (name, members) in enumerate(arms.items()):
         progress("XGBoost baselines", done, len(arms))

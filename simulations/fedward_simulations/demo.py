@@ -13,7 +13,13 @@ _WARDS = {"emergency": 0.0, "medical": 0.2, "surgical": -0.3, "intensive": 0.7}
 def demo_study() -> Study:
     features: dict[str, object] = dict.fromkeys(["age", "temperature", "heart_rate", "crp", "white_cells"], "number")
     features |= {"lactate": "number", "ph": "number", "ward": list(_WARDS), "central_line": ["no", "yes"]}
-    table = {"patient": "patient", "label": "blood_culture", "positive": "positive", "features": features}
+    table = {
+        "patient": "patient",
+        "label": "blood_culture",
+        "positive": "positive",
+        "negative": "negative",
+        "features": features,
+    }
     return Study.parse({"name": "Demo: bloodstream infection at invented hospitals", "table": table}, "the demo")
 
 

@@ -142,6 +142,7 @@ def test_any_text_is_a_number_or_is_not(text):
         (FRAME.assign(label=FRAME["label"].mask(FRAME.index == 4, "unclear")), "unknown category in row 5"),
         (FRAME.assign(label=FRAME["label"].map({"yes": 1, "no": 0})), "unknown category"),
         (FRAME.assign(id=FRAME["id"].mask(FRAME.index == 0, " ")), "no id in row 1"),
+        (FRAME.assign(id=FRAME["id"].mask(FRAME.index == 9, "Total")), "no id in row 10"),
         (FRAME.assign(age=pd.Timestamp("2020-01-01")), "'age': there is text that is not a number"),
         (pd.concat([FRAME, FRAME["ph"]], axis=1), "2 columns have this name"),
         (FRAME.rename(columns={"lactate": "laktate"}), "missing. Is it 'laktate'"),

@@ -1,6 +1,7 @@
 """What the cells of a column mean: numbers, categories, or nothing."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -96,7 +97,7 @@ def proves_decimal(column: Column, mark: str) -> bool:
 
 def loose(text: str) -> str:
     """Return the form in which categories are compared when they do not match to the letter."""
-    text = " ".join(text.casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     number = {"true": "1", "false": "0"}.get(text, text.replace(",", "."))
     return str(Decimal(number).normalize()) if _PLAIN.fullmatch(number) else text
 

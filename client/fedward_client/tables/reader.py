@@ -19,6 +19,7 @@ from fedward_shared.kernels import kernel
 from fedward_shared.study import Feature, Table, fold
 
 _LARGEST = float(np.finfo(np.float32).max)
+_NOT_IDS = [*cells.MISSING, "total", "totals", "grand total", "sum", "mean", "average"]
 _COMMON = 10  # A text in this many rows is a code, not one patient's value, so a message may show it.
 
 
@@ -38,7 +39,7 @@ class TableReader:
             raise FedwardError("the table has no rows. Export it again.")
         if table.patient:
             with problems.at(f"column '{table.patient}'"):
-                patients = self._patient_keys(self.column(table.patient))
+                patients = _keys(self.ids(table.patient))
         with problems.at(f"column '{table.label}'"):
             labels = self._labels()
         with problems.at():
@@ -75,13 +76,13 @@ class TableReader:
         never = ", or list it under `not_measured`" if name in self._table.features else ""
         raise FedwardError(f"it is missing.{hint} Add it, or name it under `columns` in {SITE_FILE}{never}.")
 
-    def _patient_keys(self, column: Column) -> Keys:
-        ids = cells.as_text(column)
-        blank = pc.or_(pc.is_null(ids), pc.is_in(pc.utf8_lower(ids), pa.array(cells.MISSING, ids.type)))
+    def ids(self, name: str) -> Column:
+        """Return the patients' ids as text. A row of units or of totals is found out here."""
+        ids = cells.as_text(self.column(name))
+        blank = pc.or_(pc.is_null(ids), pc.is_in(pc.utf8_lower(ids), pa.array(_NOT_IDS, ids.type)))
         if pc.any(blank).as_py():
             raise FedwardError(f"there is no id in {self.sheet.locate(np.asarray(blank))}. Fill it in, or remove them.")
-        _, offsets, text = ids.buffers()
-        return text_keys(np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset), np.frombuffer(text, np.uint8))
+        return ids
 
     def _labels(self) -> Bins:
         table = self._table
@@ -160,6 +161,11 @@ class TableReader:
             )
         spelt: Doubles = values[places]
         return spelt
+
+
+def _keys(ids: Column) -> Keys:
+    _, offsets, text = ids.buffers()
+    return text_keys(np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset), np.frombuffer(text, np.uint8))
 
 
 @kernel

@@ -41,14 +41,14 @@ def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Sett
     defaults = Settings(
         trees=1000 if stops_early else [150, 200, 300, 300, 300, 300][size],
         early_stopping=50 if stops_early else 0,
-        depth=[3, 4, 6, 6, 7, 8][size],
+        depth=[3, 4, 5, 6, 7, 8][size],
         learning_rate=[0.04, 0.03, 0.03, 0.05, 0.1, 0.15][size],
         bins=[8, 16, 32, 32, 64, 128][size],
         l2=5 * patient_rows(census),
         min_child_weight=[1, 2, 2, 3, 3, 3][size] * patient_rows(census),
         row_sample=1,
-        # A tree sees at least ten features, or it could not find how they act together.
-        column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 10 / len(study.table.features)), 1),
+        # A tree sees at least four features, or it could not find how they act together.
+        column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / len(study.table.features)), 1),
         small_gradient=0.2 if census.rows >= 100_000 else 0,
     )
     return replace(defaults, **options.model_dump(exclude={"kind"}, exclude_none=True))
