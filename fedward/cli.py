@@ -3,13 +3,10 @@
 import gc
 import logging
 import sys
-from pathlib import Path
-from typing import Annotated
 
 import typer
-from typer import Argument, Option
 
-from fedward import api
+from fedward.commands import coordinator, exports, hospital, studies, synthetic
 from fedward_shared.errors import FedwardError
 
 app = typer.Typer(
@@ -20,77 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks show local variables, which can be records.
 )
 
-RunFolder = Annotated[Path, Option(metavar="RUN", help="The run folder to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
-
-
-@app.command()
-def demo(out: RunFolder, overwrite: Overwrite = False) -> None:
-    """Train a federation of invented hospitals, and write its report."""
-    from fedward.terminal import show_run
-
-    show_run(api.demo(out, overwrite=overwrite, progress=True))
-
-
-@app.command()
-def draft(
-    table: Annotated[Path, Argument(help="A CSV, TSV, Parquet or xlsx file.")],
-    label: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
-    out: Annotated[Path, Option(metavar="STUDY", help="The study file to write.")],
-    overwrite: Overwrite = False,
-) -> None:
-    """Write a study file to edit, guessed from a table."""
-    study = api.draft(table, label, out=out, overwrite=overwrite)
-    print(f"Wrote {out} with {len(study.table.features)} features. Read its comments before you run it.")
-
-
-@app.command()
-def simulate(
-    study: Annotated[Path, Argument(help="The study file.")],
-    out: RunFolder,
-    site: Annotated[
-        list[str] | None, Option(metavar="NAME=DATA", help="A site and its table or folder; repeat it.")
-    ] = None,
-    data: Annotated[Path | None, Option("--data", metavar="DATA", help="One table, to divide by --split.")] = None,
-    split: Annotated[
-        str | None,
-        Option(metavar="HOW", help="iid (the default), label:ALPHA, size:ALPHA, feature:NAME or column:NAME."),
-    ] = None,
-    sites: Annotated[int | None, Option(metavar="N", help="How many sites --split makes (5 by default).")] = None,
-    baselines: Annotated[bool, Option("--baselines", help="Add XGBoost, pooled and at each site alone.")] = False,
-    overwrite: Overwrite = False,
-) -> None:
-    """Train and test a federation on this machine."""
-    from fedward.terminal import show_run
-
-    if site and sites is not None:
-        raise FedwardError("--sites goes with --data, not with --site. Leave it out.")
-    members = _named_sites(site) if site else sites
-    run = api.simulate(
-        study, members, data=data, split=split, out=out, baselines=baselines, overwrite=overwrite, progress=True
-    )
-    show_run(run)
-
-
-@app.command()
-def predict(
-    model: Annotated[Path, Argument(help="A model's folder, or a run folder for its chosen model.")],
-    data: Annotated[Path, Argument(help="A table, or a site folder.")],
-    out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
-    overwrite: Overwrite = False,
-) -> None:
-    """Write each row's risk, in the table's order."""
-    print(f"Wrote {len(api.predict(model, data, out=out, overwrite=overwrite)):,} rows to {out}.")
-
-
-def _named_sites(options: list[str]) -> dict[str, str]:
-    sites: dict[str, str] = {}
-    for option in options:
-        name, _, data = option.partition("=")
-        if not name or not data or name in sites:
-            raise FedwardError(f"--site {option}: write NAME=DATA, with a different name for each site.")
-        sites[name] = data
-    return sites
+site = typer.Typer(help="For a hospital: check its export, and take part in a federation.", no_args_is_help=True)
+site.add_typer(hospital.app)
+site.add_typer(exports.app)
+app.add_typer(studies.app)
+app.add_typer(synthetic.app)
+app.add_typer(site, name="site")
+app.add_typer(coordinator.app, name="coordinator", help="For the coordinator of a federation.", no_args_is_help=True)
 
 
 def main() -> None:

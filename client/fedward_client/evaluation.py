@@ -16,7 +16,7 @@ def _fixed_sum(values: Floats | Doubles, scale: float) -> int:
 
 def _outcome(site: Site, query: RiskSums | RiskCells | RiskHistogram | CurveSums | AurocSpread) -> tuple[Floats, Bools]:
     risks = site.models[query.model].risks(query.split)[query.outcome]
-    return risks, site.cohort(query.split).labels == site.study.table.outcomes[query.outcome]
+    return risks, site.cohort(query.split).labels == site.study.layout.outcomes[query.outcome]
 
 
 def sum_log_loss(site: Site, query: LogLoss) -> Ints:

@@ -20,7 +20,7 @@ def take_census(study: Study, split: Split) -> Step[Census]:
     patients = int((yield from ask(CountPatients(split=split)))[0])
     if patients < (fewest := study.min_patients if study.privacy == "guarded" else 1):
         raise FedwardError(f"The {split} split has {patients} patients, and needs {fewest}. {_REMEDIES[split]}")
-    total = yield from ask(CountClasses(split=split, classes=len(study.table.class_names)))
+    total = yield from ask(CountClasses(split=split, classes=len(study.layout.class_names)))
     return Census(split, patients, *total.reshape(3, -1))
 
 
@@ -28,10 +28,10 @@ def count_cohort(study: Study) -> Step[dict[Split, Census]]:
     """Return the census of the development split, and of the test split if there is one."""
     splits: list[Split] = ["development", "test"] if study.validation.test_fraction else ["development"]
     censuses = yield from together(take_census(study, split) for split in splits)
-    patients, place = sum(census.class_patients for census in censuses), f"All sites: column '{study.table.label}'"
+    patients, place = sum(census.class_patients for census in censuses), f"All sites: column '{study.layout.label}'"
     if np.count_nonzero(patients) < 2:
         raise FedwardError(
-            f"{place}: the label has only one class, '{study.table.class_names[np.argmax(patients)]}'. "
+            f"{place}: the label has only one class, '{study.layout.class_names[np.argmax(patients)]}'. "
             "Check the label and its classes in the study, or add patients of another class."
         )
     if np.count_nonzero(censuses[0].class_patients) < 2:
@@ -41,7 +41,7 @@ def count_cohort(study: Study) -> Step[dict[Split, Census]]:
     if rare.any():
         raise FedwardError(
             *(
-                f"{place}: fewer than {study.min_patients} patients have the class '{study.table.class_names[code]}'. "
+                f"{place}: fewer than {study.min_patients} patients have the class '{study.layout.class_names[code]}'. "
                 "Merge it with another class, or add patients."
                 for code in np.flatnonzero(rare)
             )

@@ -31,7 +31,7 @@ def mean_risk_and_brier(model: str, census: Census, outcome: int) -> Step[list[f
 
 
 def evaluate(model: str, study: Study, census: Census) -> Step[Evaluation]:
-    names = [study.table.class_names[code] for code in study.table.outcomes]
+    names = [study.layout.class_names[code] for code in study.layout.outcomes]
     figures = yield from together(_evaluate_outcome(model, study, census, k) for k in range(len(names)))
     aurocs = [outcome.auroc for outcome in figures if outcome and outcome.auroc is not None]
     return Evaluation(
@@ -42,7 +42,7 @@ def evaluate(model: str, study: Study, census: Census) -> Step[Evaluation]:
 
 
 def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) -> Step[OutcomeFigures | None]:
-    positive = np.arange(len(census.class_rows)) == study.table.outcomes[outcome]
+    positive = np.arange(len(census.class_rows)) == study.layout.outcomes[outcome]
     rows = np.array([census.class_rows[~positive].sum(), census.class_rows[positive].sum()])
     # With several classes a patient can be counted in more than one of the rest, which is near enough for a divisor.
     patients = [int(census.class_patients[side].sum()) for side in (~positive, positive)]

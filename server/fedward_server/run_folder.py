@@ -42,7 +42,7 @@ def gather(outcome: Outcome, sites: Sequence[str], traffic: Traffic, baselines: 
 def write_run(folder: Path, outcome: Outcome, results: Results, overwrite: bool) -> None:
     with replacing(folder) as new:
         for name, text in outcome.model_files.items():
-            write_model(new / MODELS / name, outcome.study.table, text)
+            write_model(new / MODELS / name, outcome.study.layout, text)
         (new / STUDY).write_text(outcome.study.to_yaml(), encoding="utf-8")
         (new / RESULTS).write_text(results.model_dump_json(indent=1), encoding="utf-8")
         (new / REPORT).write_text(render_report(outcome.study, results), encoding="utf-8")

@@ -42,12 +42,12 @@ def run_study(study: Study, progress: Progress) -> Step[Outcome]:
         chosen=min(models, key=lambda name: models[name].validation_log_loss or 0),
         models=models,
         model_files={
-            name: write_xgboost(model.ensemble, model.statistics, study.table)
+            name: write_xgboost(model.ensemble, model.statistics, study.layout)
             for name, model in zip(settings, trained, strict=True)
         },
     )
 
 
 def _counts(study: Study, census: Census) -> SplitCounts:
-    class_rows = dict(zip(study.table.class_names, census.class_rows.tolist(), strict=True))
+    class_rows = dict(zip(study.layout.class_names, census.class_rows.tolist(), strict=True))
     return SplitCounts(patients=census.patients, rows=census.rows, class_rows=class_rows)

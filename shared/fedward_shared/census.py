@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fedward_shared.arrays import Doubles, Ints
 from fedward_shared.query import Part, Query, Split
-from fedward_shared.study import MAX_CLASSES
+from fedward_shared.table import MAX_CLASSES
 
 
 class CountPatients(Query):

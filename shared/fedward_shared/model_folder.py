@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
-from fedward_shared.study import Table
+from fedward_shared.table import Table
 from fedward_shared.trees.predictor import Margins
 from fedward_shared.trees.tree import Ensemble
 from fedward_shared.trees.xgboost_format import read_xgboost

@@ -1,42 +1,17 @@
 """The study file: what is predicted from what, by which models, under which privacy."""
 
 import hashlib
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Literal, Self, cast
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from fedward_shared.documents import Format, Section
+from fedward_shared.table import MAX_BINS, Table, Text, Texts, repeats
+from fedward_shared.tasks import Task
 
-MAX_BINS = 255  # A bin number is one byte, and 0 stands for missing.
-MAX_CLASSES = 100
-MAX_FEATURES = 10_000
 MAX_DEPTH = 12
 
-
-def fold(name: str) -> str:
-    """Return the form in which column names are compared: letter case, spaces and underscores do not count."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
-def _repeated(names: Iterable[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1]
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    if repeated := _repeated(names):
-        raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
-    return names
-
-
-def _as_text(value: Any) -> Any:
-    return str(value).strip() if isinstance(value, str | int | float) else value
-
-
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1, max_length=500)]
-Texts = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Privacy = Literal["guarded", "exact"]
 
@@ -45,68 +20,6 @@ def _folder_name(name: str) -> str:
     if not (name.replace("-", "").replace("_", "").isalnum() and len(name) <= 64):
         raise ValueError("a model's name becomes a folder: use up to 64 letters, digits, - and _")
     return name
-
-
-class Feature(Section):
-    """A column: `number`, a list of categories, or the long form with `kind`."""
-
-    kind: Literal["number", "category"]
-    limits: tuple[float, float] | None = None
-    categories: Texts | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_short_form(cls, data: Any) -> Any:
-        if isinstance(data, str):
-            return {"kind": data}
-        return {"kind": "category", "categories": data} if isinstance(data, list | tuple) else data
-
-    @model_serializer
-    def _to_short_form(self) -> Any:
-        return self.categories or ({"kind": self.kind, "limits": self.limits} if self.limits else self.kind)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.kind == "category" and (not self.categories or self.limits):
-            raise ValueError("list the categories, as in [a, b, c], and give no limits")
-        if self.kind == "number" and self.categories is not None:
-            raise ValueError("a number has no categories. Remove them, or change the kind")
-        if len(self.categories or ()) > MAX_BINS:
-            raise ValueError(f"a column can have at most {MAX_BINS} categories. Group the rare ones")
-        if self.limits and self.limits[0] >= self.limits[1]:
-            raise ValueError("give the limits as [lowest, highest]")
-        return self
-
-
-class Table(Section):
-    """A ready table, one row a case. The order of `features` is the model's column order."""
-
-    patient: Text | None = None
-    label: Text
-    positive: Text | None = None
-    negative: Text | None = None
-    classes: Annotated[Texts, Field(min_length=2, max_length=MAX_CLASSES)] | None = None
-    features: Annotated[dict[Text, Feature], Field(min_length=1, max_length=MAX_FEATURES)]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.positive is None) == (self.classes is None):
-            raise ValueError("give either `positive` (the label's value to predict) or `classes`")
-        if self.negative is not None and self.positive in (None, self.negative):
-            raise ValueError("`negative` goes with `positive`, and must differ from it")
-        if repeated := _repeated(filter(None, [self.patient, self.label, *self.features])):
-            raise ValueError(f"'{repeated[0]}' is used twice among patient, label and features. Remove one")
-        return self
-
-    @property
-    def class_names(self) -> tuple[str, ...]:
-        """The label's values in the order of their codes; a binary label is (negative, positive)."""
-        return self.classes or (self.negative or f"not {self.positive}", str(self.positive))
-
-    @property
-    def outcomes(self) -> range:
-        """The codes of the classes that a model gives a risk for."""
-        return range(len(self.classes)) if self.classes else range(1, 2)
 
 
 class BoostedTrees(Section):
@@ -143,7 +56,9 @@ class Study(Section):
 
     format: Format = 1
     name: Text = "study"
-    table: Table
+    table: Table | None = None
+    task: Task | None = None
+    sites: Annotated[Texts, Field(min_length=1)] | None = None
     models: Annotated[dict[Annotated[Text, AfterValidator(_folder_name)], BoostedTrees], Field(min_length=1)] = Field(
         default_factory=lambda: {"trees": BoostedTrees(kind="boosted-trees")}
     )
@@ -154,9 +69,16 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if _repeated(name.casefold() for name in self.models):
+        if (self.table is None) == (self.task is None):
+            raise ValueError("give either `table`, for a ready table, or `task`, for raw records")
+        if repeats(name.casefold() for name in self.models):
             raise ValueError("two models' names differ only in letter case, as their folders could not. Rename one")
         return self
+
+    @cached_property
+    def layout(self) -> Table:
+        """The columns of the cases: the study's own table, or the one that its task makes of the records."""
+        return self.task.layout if self.task else cast(Table, self.table)
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

@@ -53,7 +53,7 @@ def train_baselines(
                 risks = (
                     booster.predict(test, strict_shape=True)
                     if test
-                    else np.empty((0, len(study.table.outcomes)), np.float32)
+                    else np.empty((0, len(study.layout.outcomes)), np.float32)
                 )
                 site.models[name] = _TestRisks(name.encode(), np.ascontiguousarray(risks.T))
             figures = _in_the_clear(evaluate(name, study, census), everyone)
@@ -72,7 +72,7 @@ def _matrix(study: Study, sites: Sequence[Site], split: Split) -> xgboost.DMatri
     if not len(labels):
         return None
     values = np.concatenate([cohort.matrix.take(cohort.rows, axis=1) for cohort in cohorts], axis=1)
-    kinds = ["c" if feature.categories else "q" for feature in study.table.features.values()]
+    kinds = ["c" if feature.categories else "q" for feature in study.layout.features.values()]
     return xgboost.DMatrix(values.T, labels, feature_types=kinds, enable_categorical=True)
 
 
@@ -91,8 +91,8 @@ def _train(study: Study, options: BoostedTrees, sites: Sequence[Site], validated
         "colsample_bytree": options.column_sample,
         "seed": study.seed,
     }
-    if study.table.classes:
-        parameters |= {"objective": "multi:softprob", "num_class": len(study.table.classes)}
+    if study.layout.classes:
+        parameters |= {"objective": "multi:softprob", "num_class": len(study.layout.classes)}
     else:  # XGBoost's own estimate is 0 or 1 at a site with one class, which it then refuses.
         parameters["base_score"] = (training.get_label().sum() + 0.5) / (training.num_row() + 1)
     validation = _matrix(study, sites, "validation") if options.early_stopping else None

@@ -22,7 +22,7 @@ def load_sites(study: Study, sites: Mapping[str, Data]) -> dict[str, Cases]:
 
     def load(name: str) -> Cases:
         with Problems.raised_at(f"Site {name}"):
-            reader = TableReader(sites[name], study.table)
+            reader = TableReader(sites[name], study.layout)
         with Problems.raised_at(f"Site {name} ({describe(sites[name])})"):
             cases = reader.cases()
         for note in reader.notes:
@@ -39,7 +39,7 @@ def load_sites(study: Study, sites: Mapping[str, Data]) -> dict[str, Cases]:
 
 
 def load_divided(study: Study, data: Data, split: str, sites: int | None) -> dict[str, Cases]:
-    reader = TableReader(data, study.table)
+    reader = TableReader(data, study.layout)
     with Problems.raised_at(describe(data)):
         divided = partition(reader, study, split, sites)
     for note in reader.notes:

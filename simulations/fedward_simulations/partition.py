@@ -10,7 +10,8 @@ from fedward_client.tables.reader import TableReader
 from fedward_shared.arrays import Doubles, Ints
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.query import MAX_SITES
-from fedward_shared.study import Study, fold
+from fedward_shared.study import Study
+from fedward_shared.table import fold
 
 DEFAULT_SITES = 5
 
@@ -63,7 +64,7 @@ def _by_draw(cases: Cases, study: Study, split: str, sites: int) -> Ints:
         for code in range(len(rarity)):
             _deal(places, order[classes[order] == code], random.dirichlet(np.full(sites, _concentration(split))))
     elif kind == "feature":
-        names = [fold(name) for name in study.table.features]
+        names = [fold(name) for name in study.layout.features]
         if fold(argument) not in names:
             raise FedwardError(f"--split {split}: the study has no such feature. Name one of its features.")
         highest = np.full(len(keys), np.nan, np.float32)

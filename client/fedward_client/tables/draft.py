@@ -11,7 +11,8 @@ from fedward_client.tables import cells
 from fedward_client.tables.files import Column
 from fedward_client.tables.source import Data, describe, open_data
 from fedward_shared.errors import FedwardError, Problems
-from fedward_shared.study import MAX_BINS, MAX_CLASSES, Study
+from fedward_shared.study import Study
+from fedward_shared.table import MAX_BINS, MAX_CLASSES
 
 _PERSON = {"patient", "pat", "pt", "subject", "subj", "person", "participant", "pseudonym", "mrn", "pid", "patid"}
 _ID = {"id", "uuid", "guid", "identifier", "nbr", "no", "nr", "num", "number", "key"}

@@ -17,7 +17,7 @@ import pyarrow.parquet
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import read_text
-from fedward_shared.study import fold
+from fedward_shared.table import fold
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,7 +16,7 @@ from fedward_client.tables.source import SITE_FILE, Data, open_data
 from fedward_shared.arrays import Bins, Doubles, Floats, Ints, Keys
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.kernels import kernel
-from fedward_shared.study import Feature, Table, fold
+from fedward_shared.table import Feature, Table, fold
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NOT_IDS = [*cells.MISSING, "total", "totals", "grand total", "sum", "mean", "average"]

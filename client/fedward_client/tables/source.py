@@ -10,7 +10,7 @@ from pydantic import Field
 from fedward_client.tables.files import Sheet, open_sheet
 from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
-from fedward_shared.study import Text
+from fedward_shared.table import Text
 
 if TYPE_CHECKING:
     import pandas as pd

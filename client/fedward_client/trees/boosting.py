@@ -73,7 +73,7 @@ class GrowingTrees(Trees):
 
     def _sample(self, query: GrowLevel) -> Sample:
         cohort, start, study, units = self._cohort, self._start, self._site.study, query.units
-        risks, code = self.risks(start.split)[query.outcome], study.table.outcomes[query.outcome]
+        risks, code = self.risks(start.split)[query.outcome], study.layout.outcomes[query.outcome]
         salt = np.uint64(len(self._ensemble.rounds) << 32 | query.outcome)
         cap = PATIENT_CAP * units.patient_rows if study.privacy == "guarded" else math.inf
         small = start.small_gradient

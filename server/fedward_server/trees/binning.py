@@ -9,7 +9,8 @@ from fedward_server.steps import Step
 from fedward_shared.arrays import Floats
 from fedward_shared.cells import FeatureCells, from_keys
 from fedward_shared.census import Census
-from fedward_shared.study import MAX_BINS, Study
+from fedward_shared.study import Study
+from fedward_shared.table import MAX_BINS
 from fedward_shared.trees.xgboost_format import category_edges
 
 _SAMPLE_PATIENTS = 50_000
@@ -21,7 +22,7 @@ def feature_cells(study: Study, census: Census, bins: int) -> Step[list[Cells]]:
     share = min(1, _SAMPLE_PATIENTS / census.patients)
     return find_cells(
         lambda starts, width: FeatureCells(split=census.split, share=share, starts=starts, width=width),
-        columns=len(study.table.features),
+        columns=len(study.layout.features),
         resolution=_CELLS_PER_BIN * bins,
         fewest=max(study.min_patients, 2),
         noise=study.privacy == "guarded",
@@ -31,7 +32,7 @@ def feature_cells(study: Study, census: Census, bins: int) -> Step[list[Cells]]:
 def bin_edges(study: Study, columns: list[Cells], bins: int) -> tuple[Floats, ...]:
     return tuple(
         category_edges(feature) if feature.categories else _edges(cells, min(bins, MAX_BINS), study.min_patients)
-        for feature, cells in zip(study.table.features.values(), columns, strict=True)
+        for feature, cells in zip(study.layout.features.values(), columns, strict=True)
     )
 
 

@@ -49,7 +49,7 @@ def boost(
     progress: Callable[[int, int], None],
 ) -> Step[Boosted]:
     """Train, and leave the sites holding the finished model under `name`."""
-    shares = [training.class_rows[code] / training.rows for code in study.table.outcomes]
+    shares = [training.class_rows[code] / training.rows for code in study.layout.outcomes]
     start = Ensemble(edges=edges, base_margins=tuple(_margins(shares).tolist()))
     outcomes = range(len(start.base_margins))
     units = Units.of(training.rows, patient_rows(training), len(outcomes))
@@ -64,7 +64,7 @@ def boost(
         min_patients=study.min_patients,
     )
     cells = np.array([len(feature_edges) + 2 for feature_edges in edges])
-    categorical = np.array([feature.kind == "category" for feature in study.table.features.values()])
+    categorical = np.array([feature.kind == "category" for feature in study.layout.features.values()])
 
     def columns(round_: int, outcome: int) -> Columns:
         count = max(round(settings.column_sample * len(cells)), 1)

@@ -48,7 +48,7 @@ def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Sett
         min_child_weight=[1, 2, 2, 3, 3, 3][size] * patient_rows(census),
         row_sample=1,
         # A tree sees at least four features, or it could not find how they act together.
-        column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / len(study.table.features)), 1),
+        column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / len(study.layout.features)), 1),
         small_gradient=0.2 if census.rows >= 100_000 else 0,
     )
     return replace(defaults, **options.model_dump(exclude={"kind"}, exclude_none=True))

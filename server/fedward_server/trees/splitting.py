@@ -6,7 +6,7 @@ import numpy as np
 
 from fedward_shared.arrays import Bools, Doubles, Ints
 from fedward_shared.kernels import kernel
-from fedward_shared.study import MAX_BINS
+from fedward_shared.table import MAX_BINS
 
 _LEAST_GAIN = 1e-6  # As in XGBoost.
 

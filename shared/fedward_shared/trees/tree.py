@@ -11,7 +11,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fedward_shared.arrays import Ints, WireFloats, WireInts
 from fedward_shared.query import Wire
-from fedward_shared.study import MAX_BINS, MAX_DEPTH
+from fedward_shared.study import MAX_DEPTH
+from fedward_shared.table import MAX_BINS
 
 # A split is a row of five numbers. Bins from LOW to HIGH go right, and so does missing if MISSING_RIGHT is 1.
 NODE, FEATURE, LOW, HIGH, MISSING_RIGHT = range(5)

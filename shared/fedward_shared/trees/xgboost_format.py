@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import AliasPath, BaseModel, Field
 
 from fedward_shared.arrays import Doubles, Floats
-from fedward_shared.study import MAX_BINS, Feature, Table
+from fedward_shared.table import MAX_BINS, Feature, Table
 from fedward_shared.trees.tree import Ensemble, Tree
 
 _NO_PARENT = 2**31 - 1

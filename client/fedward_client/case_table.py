@@ -1,0 +1,25 @@
+"""A site's cases as its table or its task gives them, ids and times included. They never leave the site."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedward_shared.arrays import Bins, Floats
+
+
+@dataclass(frozen=True)
+class CaseTable:
+    """Every array has an entry a case, but `matrix`, which has shape (features, cases).
+
+    In `matrix`, a category is its code, every missing value is `np.nan` itself, and no zero is negative.
+    """
+
+    matrix: Floats
+    ids: Any | None  # An Arrow array of text, which may be dictionary-encoded.
+    times: NDArray[np.datetime64] | None = None  # The prediction times, in microseconds of UTC.
+    labels: Bins | None = None
+    gains: Floats | None = None  # The utility of an alarm less that of none, from -1 to 2.
+    second_labels: Bins | None = None
+    notes: tuple[str, ...] = ()  # What was set aside or read as missing, and why, as counts.

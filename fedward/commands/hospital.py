@@ -1,0 +1,5 @@
+"""A hospital's commands for taking part in a federation."""
+
+import typer
+
+app = typer.Typer()

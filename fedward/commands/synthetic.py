@@ -1,0 +1,5 @@
+"""The command that invents hospitals."""
+
+import typer
+
+app = typer.Typer()

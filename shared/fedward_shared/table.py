@@ -1,0 +1,100 @@
+"""The columns of a table of cases: which is the patient, which the label, and what each feature can hold."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
+
+from fedward_shared.documents import Section
+
+MAX_BINS = 255  # A bin number is one byte, and 0 stands for missing.
+MAX_CLASSES = 100
+MAX_FEATURES = 10_000
+
+
+def fold(name: str) -> str:
+    """Return the form in which column names are compared: letter case, spaces and underscores do not count."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def repeats(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if repeated := repeats(names):
+        raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
+    return names
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).strip() if isinstance(value, str | int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1, max_length=500)]
+Texts = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
+
+
+class Feature(Section):
+    """A column: `number`, a list of categories, or the long form with `kind`."""
+
+    kind: Literal["number", "category"]
+    limits: tuple[float, float] | None = None
+    categories: Texts | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"kind": data}
+        return {"kind": "category", "categories": data} if isinstance(data, list | tuple) else data
+
+    @model_serializer
+    def _to_short_form(self) -> Any:
+        return self.categories or ({"kind": self.kind, "limits": self.limits} if self.limits else self.kind)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind == "category" and (not self.categories or self.limits):
+            raise ValueError("list the categories, as in [a, b, c], and give no limits")
+        if self.kind == "number" and self.categories is not None:
+            raise ValueError("a number has no categories. Remove them, or change the kind")
+        if len(self.categories or ()) > MAX_BINS:
+            raise ValueError(f"a column can have at most {MAX_BINS} categories. Group the rare ones")
+        if self.limits and self.limits[0] >= self.limits[1]:
+            raise ValueError("give the limits as [lowest, highest]")
+        return self
+
+
+class Table(Section):
+    """A ready table, one row a case. The order of `features` is the model's column order."""
+
+    patient: Text | None = None
+    time: Text | None = None
+    label: Text
+    positive: Text | None = None
+    negative: Text | None = None
+    classes: Annotated[Texts, Field(min_length=2, max_length=MAX_CLASSES)] | None = None
+    features: Annotated[dict[Text, Feature], Field(min_length=1, max_length=MAX_FEATURES)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.positive is None) == (self.classes is None):
+            raise ValueError("give either `positive` (the label's value to predict) or `classes`")
+        if self.negative is not None and self.positive in (None, self.negative):
+            raise ValueError("`negative` goes with `positive`, and must differ from it")
+        if repeated := repeats(filter(None, [self.patient, self.time, self.label, *self.features])):
+            raise ValueError(f"'{repeated[0]}' is used twice among patient, time, label and features. Remove one")
+        return self
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The label's values in the order of their codes; a binary label is (negative, positive)."""
+        return self.classes or (self.negative or f"not {self.positive}", str(self.positive))
+
+    @property
+    def outcomes(self) -> range:
+        """The codes of the classes that a model gives a risk for."""
+        return range(len(self.classes)) if self.classes else range(1, 2)
