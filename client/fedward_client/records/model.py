@@ -1,9 +1,11 @@
 """Records: the few typed tables that stand between a hospital's export and everything else."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 ArrowTable = Any  # pyarrow ships no types.
 
@@ -42,6 +44,26 @@ SCHEMAS = {
 }
 
 
+def table_of(name: str, /, **columns: Any) -> ArrowTable:
+    """Return a table of `SCHEMAS` from lists or arrays. `known` defaults to `time`, and any other column to null.
+
+    A time is a datetime, a `np.datetime64`, ISO text or a number of microseconds.
+    """
+    schema, rows = SCHEMAS[name], len(next(iter(columns.values()), ()))
+    if unknown := set(columns) - set(schema.names):
+        raise ValueError(f"{name} has no column {', '.join(sorted(unknown))}")
+    if "time" in columns:
+        columns.setdefault("known", columns["time"])
+    return pa.table([_column(columns.get(field.name, [None] * rows), field.type) for field in schema], schema=schema)
+
+
+def _column(values: Any, kind: Any) -> Any:
+    if kind == TIME and not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = np.array(values, "datetime64[us]")
+    array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
+    return (array.cast(TEXT) if kind == NAME else array).cast(kind, safe=kind != pa.float32())
+
+
 @dataclass(frozen=True)
 class Records:
     """One site's tables, as in `SCHEMAS`. Patients are sorted by id, and facts by patient, time and known."""
@@ -56,3 +78,22 @@ class Records:
     procedures: ArrowTable
     notes: ArrowTable
     reviews: ArrowTable
+
+    @classmethod
+    def of(cls, **tables: ArrowTable) -> Self:
+        """Sort tables from `table_of` into records; a missing one is empty.
+
+        A fact's `patient` is a row of the `patients` given, and follows that row when they are sorted. Without
+        `patients`, there are as many as the facts need, with ids 000000, 000001 and so on.
+        """
+        facts = {name: tables.pop(name, table_of(name)) for name in SCHEMAS if name != "patients"}
+        count = max(pc.max(table["patient"]).as_py() + 1 if len(table) else 0 for table in facts.values())
+        patients = tables.pop("patients", table_of("patients", id=[f"{row:06}" for row in range(count)]))
+        if tables or count > len(patients):
+            raise ValueError("a table is not in SCHEMAS, or a fact's patient is not in the patients table")
+        order = pc.sort_indices(patients["id"])
+        rows = pa.array(np.argsort(order), pa.int32())
+        for name, table in facts.items():
+            table = table.set_column(0, "patient", rows.take(table["patient"]))
+            facts[name] = table.sort_by([(column, "ascending") for column in _FACT]).combine_chunks()
+        return cls(patients.take(order).combine_chunks(), **facts)

@@ -1,0 +1,1 @@
+"""The clinical names that every site shares: measurements, drugs, organisms, diagnoses and procedures."""
