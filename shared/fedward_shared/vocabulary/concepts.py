@@ -71,7 +71,7 @@ _PRESSURE = {"kPa": 7.50062}
 _MONOVALENT = {"meq/L": 1}
 _BILIRUBIN = {"umol/L": 0.058467, "mg/L": 0.1}
 _ENZYME = {"ukat/L": 60}
-_CELLS = {"10*3/uL": 1, "/nL": 1, "/uL": 0.001, "10*6/L": 0.001}
+_CELLS = {"10*3/uL": 1, "G/L": 1, "/nL": 1, "/uL": 0.001, "10*6/L": 0.001}
 _RATE = {"ug/kg/h": 1 / 60, "mg/kg/min": 1000, "mg/kg/h": 1000 / 60, "ng/kg/min": 0.001}
 
 # fmt: off
@@ -166,10 +166,18 @@ CONCEPTS: dict[str, Concept] = {
     "ventilated": _bedside("", "1", (0, 1), (0, 0), "mechanical ventilation, beatmung"),
     "dialysis": _bedside("", "1", (0, 1), (0, 0), "renal replacement therapy, rrt, dialyse"),
     "altered_mentation": _bedside("", "1", (0, 1), (0, 0), "confusion, altered mental status"),
-    # A label, which no feature may use: 1 at the onset that the source itself gives.
-    "sepsis_onset": _bedside("", "1", (1, 1), None, "onset of sepsis"),
+    # Bookkeeping, which no feature may use: 1 at the onset that the source itself gives, or 0 for a patient with none;
+    # and 1 at each time for which the source asks for a prediction.
+    "sepsis_onset": _bedside("", "1", (0, 1), None, "onset of sepsis"),
+    "scored_hour": _bedside("", "1", (1, 1), None, "scored hour"),
 }
 # fmt: on
 
-# This code counts the mass of urea, not of its nitrogen, so its mg/dL is not the concept's.
-UNITS_BY_LOINC = {"3091-6": {"mg/dL": "mg/dL{urea}"}}
+# What these codes' values are in when they state no unit. The last counts the mass of urea, not of its nitrogen.
+LOINC_UNITS = {
+    "14682-9": "umol/L",
+    "14631-6": "umol/L",
+    "14879-1": "mmol/L",
+    "22664-7": "mmol/L",
+    "3091-6": "mg/dL{urea}",
+}
