@@ -1,0 +1,288 @@
+"""The entries of a feature schema. Each expands over its lists, the first named varying slowest."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fedward_shared.documents import Section
+from fedward_shared.features.columns import (
+    CATEGORIES,
+    LABELS,
+    LEVELS,
+    RANGE_COUNTS,
+    Aggregate,
+    Bounds,
+    Column,
+    Events,
+    Score,
+    ScoreName,
+    Take,
+    Trait,
+    TraitName,
+)
+from fedward_shared.features.windows import DurationText, Window, WindowText, duration, split_duration
+from fedward_shared.table import MAX_BINS, Text, repeats
+
+Named = Iterator[tuple[str, Column]]
+Item = TypeVar("Item")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _some(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not items:
+        raise ValueError("the list is empty. Name at least one")
+    if repeated := repeats(items):
+        raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
+    return items
+
+
+def _not_a_label(concept: str) -> str:
+    if concept in LABELS:
+        raise ValueError(f"{concept} gives the label away, so no feature may use it. Remove it")
+    return concept
+
+
+def _concept_or_ratio(text: str) -> str:
+    parts = [_not_a_label(part.strip()) for part in text.split("/")]
+    if len(parts) > 2:
+        raise ValueError("a ratio has two concepts, as in heart_rate/sbp")
+    return "/".join(parts)
+
+
+def _code_prefix(text: str) -> str:
+    if not (code := text.upper().replace(".", "")).isalnum():
+        raise ValueError(f"'{text}' is not the start of a code. Write it as in A41 or N39.0")
+    return code
+
+
+Some = Annotated[tuple[Item, ...], BeforeValidator(_listed), AfterValidator(_some)]
+Measured = Annotated[Text, AfterValidator(_concept_or_ratio)]
+
+
+def _name(*parts: object) -> str:
+    text = "_".join(str(part) for part in parts if part != "")
+    return text.replace("..", "_to_").replace("/", "_per_").replace(" ", "_")
+
+
+def _check_fill(sources: tuple[str, ...], takes: tuple[str, ...]) -> None:
+    if any("/" in source for source in sources):
+        raise ValueError("a ratio has no normal value. Give it an entry without `fill`")
+    if not set(takes) & set(LEVELS):
+        raise ValueError(f"`fill` acts on {', '.join(LEVELS)}. Take one of them, or remove it")
+
+
+class Entry(Section):
+    key: ClassVar[str]  # The key that marks an entry of this kind.
+
+    def expand(self) -> Named:
+        raise NotImplementedError
+
+
+class Values(Entry):
+    """Aggregates of measurements."""
+
+    key = "values"
+    values: Some[Measured]
+    window: Some[WindowText]
+    take: Some[Take] = ("last",)
+    range: tuple[float, float] | None = None
+    threshold: float | None = None
+    fill: Literal["normal"] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.range and (self.threshold is not None or self.range[0] > self.range[1]):
+            raise ValueError("give either `range`, as [lowest, highest], or `threshold`")
+        if self.threshold is not None and "within" in self.take:
+            raise ValueError("nothing is within a threshold. Take under or over, or give a `range`")
+        counted = set(self.take) & set(RANGE_COUNTS)
+        if not counted and self._bounds != "normal":
+            raise ValueError("`range` and `threshold` act on under, within and over. Take one of them")
+        if counted and self._bounds == "normal" and any("/" in source for source in self.values):
+            raise ValueError("a ratio has no normal range. Give a `range` or a `threshold`")
+        if self.fill:
+            _check_fill(self.values, self.take)
+        return self
+
+    @property
+    def _bounds(self) -> Bounds:
+        return self.range or ("normal" if self.threshold is None else self.threshold)
+
+    def _bounds_text(self, take: Take) -> str:
+        if self._bounds == "normal":
+            return "normal"
+        low, high = (f"{end:g}" for end in self.range or [self.threshold] * 2)
+        return {"under": low if self.range else f"or_at_{low}", "within": f"{low}_{high}", "over": high}[take]
+
+    def expand(self) -> Named:
+        for source, window, take in product(self.values, self.window, self.take):
+            counted, fill = take in RANGE_COUNTS, bool(self.fill) and take in LEVELS
+            name = _name(source, take, self._bounds_text(take) if counted else "", window, "filled" * fill)
+            yield name, Aggregate(source, take, Window.parse(window), self._bounds if counted else None, fill=fill)
+
+
+class Sequence(Entry):
+    """Equal steps that end at the prediction time, oldest first. Each has a value a concept, then their masks."""
+
+    key = "sequence"
+    sequence: Some[Measured]
+    step: DurationText
+    steps: Annotated[int, Field(ge=1, le=1000)]
+    take: Literal["last", "first", "min", "max", "mean", "sum"] = "mean"
+    carry: DurationText | None = None
+    fill: Literal["normal"] | None = None
+    mask: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.fill:
+            _check_fill(self.sequence, (self.take,))
+        if self.carry and self.take == "sum":
+            raise ValueError("an amount that is carried forward would count twice. Remove `carry`")
+        return self
+
+    def expand(self) -> Named:
+        number, unit = split_duration(self.step)
+        for back in reversed(range(self.steps)):
+            text = f"{(back + 1) * number}{unit}..{back * number}{unit}"
+            window, start = Window.parse(text), (back + 1) * duration(self.step)
+            carry = Window(start + duration(self.carry), start) if self.carry else None
+            for source in self.sequence:
+                name = _name(source, self.take, text, "carried" * bool(carry), "filled" * bool(self.fill))
+                yield name, Aggregate(source, self.take, window, carry=carry, fill=bool(self.fill))
+            for source in self.sequence if self.mask else ():
+                yield _name(source, "missing", text), Aggregate(source, "missing", window)
+
+
+class Scores(Entry):
+    key = "scores"
+    scores: Some[ScoreName]
+    window: Some[WindowText] = ("24h",)
+
+    def expand(self) -> Named:
+        for name, window in product(self.scores, self.window):
+            yield _name(name, window), Score(name, Window.parse(window))
+
+
+class Patient(Entry):
+    key = "patient"
+    patient: Some[TraitName]
+
+    def expand(self) -> Named:
+        for name in self.patient:
+            yield name, Trait(name, CATEGORIES.get(name, ()))
+
+
+class Ward(Entry):
+    key = "ward"
+    ward: Annotated[Some[Text], Field(max_length=MAX_BINS)]
+
+    def expand(self) -> Named:
+        yield "ward", Trait("ward", self.ward)
+
+
+class Counted(Entry):
+    """Facts without a value: how many there were, and how long ago the latest was."""
+
+    window: Some[WindowText] = ("all",)
+    take: Some[Literal["count", "any", "hours_since"]] = ("count",)
+
+    def sources(self) -> Iterator[tuple[str, Events]]:
+        for key in getattr(self, self.key):
+            yield _name(self.key, key), Events(self.key, (key,))
+
+    def expand(self) -> Named:
+        for (name, source), window, take in product(self.sources(), self.window, self.take):
+            yield _name(name, take, window), Aggregate(source, {"hours": "sum"}.get(take, take), Window.parse(window))  # type: ignore[arg-type]
+
+
+class Diagnoses(Counted):
+    key = "diagnoses"
+    diagnoses: Some[Text]
+
+
+class Codes(Counted):
+    key = "codes"
+    codes: Some[Annotated[Text, AfterValidator(_code_prefix)]]
+    edition: Literal["icd-10", "icd-9"] = "icd-10"
+
+    def sources(self) -> Iterator[tuple[str, Events]]:
+        for code in self.codes:
+            yield _name(self.edition.replace("-", ""), code), Events(self.key, (code,), self.edition)
+
+
+class Procedures(Counted):
+    key = "procedures"
+    procedures: Some[Text]
+
+
+class Stays(Counted):
+    """Stays that have ended, placed at their end. `hours` adds up their lengths."""
+
+    key = "stays"
+    stays: Some[Literal["hospital", "emergency", "icu", "ward"]]
+    take: Some[Literal["count", "any", "hours_since", "hours"]] = ("count",)  # type: ignore[assignment]
+
+
+class Cultures(Counted):
+    key = "cultures"
+    cultures: Some[Literal["any", "blood", "urine", "respiratory", "csf", "wound", "stool", "other"]]
+    grew: Some[Text] | None = None
+
+    def sources(self) -> Iterator[tuple[str, Events]]:
+        for specimen, grew in product(self.cultures, self.grew or ("",)):
+            yield _name(self.key, specimen, grew and "grew", grew), Events(self.key, (specimen,), grew)
+
+
+class Susceptibilities(Counted):
+    key = "susceptibilities"
+    susceptibilities: Some[Text]
+    result: Some[Literal["S", "I", "R"]] = ("R",)
+
+    def sources(self) -> Iterator[tuple[str, Events]]:
+        for drug, result in product(self.susceptibilities, self.result):
+            yield _name(self.key, drug, result), Events(self.key, (drug,), result)
+
+
+class Prescriptions(Counted):
+    key = "prescriptions"
+    prescriptions: Some[Text]
+    state: Some[Literal["started", "running"]] = ("started",)
+
+    def sources(self) -> Iterator[tuple[str, Events]]:
+        for drug, state in product(self.prescriptions, self.state):
+            yield _name(self.key, drug, state), Events(self.key, (drug,), state)
+
+
+class Measurements(Counted):
+    """Measurements of several concepts, counted together."""
+
+    key = "measurements"
+    measurements: Some[Annotated[Text, AfterValidator(_not_a_label)]]
+    name: Text = "measurements"
+
+    def sources(self) -> Iterator[tuple[str, Events]]:
+        yield self.name, Events(self.key, self.measurements)
+
+
+class Words(Counted):
+    """Notes that hold any of the words."""
+
+    key = "words"
+    words: Some[Text]
+    name: Text = "words"
+    typos: Annotated[int, Field(ge=0, le=3)] = 0
+    negations: tuple[Text, ...] = ()
+
+    def sources(self) -> Iterator[tuple[str, Events]]:
+        yield self.name, Events(self.key, self.words, typos=self.typos, negations=self.negations)
+
+
+ENTRIES: dict[str, type[Entry]] = {
+    kind.key: kind for kind in (Values, Sequence, Scores, Patient, Ward, *Counted.__subclasses__())
+}
