@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-demo constraints
+.PHONY: demo test test-long lint wheel-demo constraints
 
 demo: .venv/installed
 	$(BIN)/fedward demo --out runs/demo --overwrite
 
 test: .venv/installed
 	$(BIN)/pytest -q
+
+test-long: .venv/installed
+	$(BIN)/pytest -q -m long
 
 lint: .venv/installed
 	$(BIN)/ruff check .

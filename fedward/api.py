@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.errors import FedwardError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,11 +70,14 @@ def simulate(
     `sites`. `baselines` adds XGBoost on the pooled rows and on each site's alone.
     """
     from fedward.terminal import progress_bars
+    from fedward_server.existing import pin
+    from fedward_server.journal import Journal
     from fedward_server.run_folder import check_free, gather, write_run
     from fedward_simulations.loading import load_divided, load_sites
     from fedward_simulations.simulation import federate
 
-    study, folder = _as_study(study), Path(out)
+    folder, journal = Path(out), Journal()
+    study = pin(_as_study(study), Path(study).parent if isinstance(study, str | os.PathLike) else Path(), journal)
     check_free(folder, overwrite)
     with progress_bars(progress) as advance:
         advance("Reading", 0, 1)
@@ -102,7 +105,7 @@ def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bo
     `model` is a model's folder, or a run for its chosen model. Earlier predictions at `out` are replaced.
     """
     from fedward_client import prediction
-    from fedward_client.tables.reader import TableReader
+    from fedward_client.data import read_cases
     from fedward_client.tables.source import describe
     from fedward_shared.files import check_new_file
     from fedward_shared.model_folder import read_model
@@ -110,10 +113,9 @@ def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bo
     if out is not None:
         check_new_file(Path(out), overwrite or prediction.holds_predictions(Path(out)))
     trained = read_model(Path(model))
-    reader = TableReader(data, trained.table)
-    with Problems.raised_at(describe(data)):
-        predictions = prediction.predict(trained, reader)
-    for note in reader.notes:
+    cases = read_cases(trained.description, data, labelled=False)
+    predictions = prediction.predict(trained, cases)
+    for note in cases.notes:
         log.warning("%s: %s", describe(data), note)
     if out is not None:
         prediction.write_predictions(predictions, Path(out))

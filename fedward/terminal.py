@@ -33,13 +33,26 @@ def progress_bars(shown: bool) -> Iterator[Progress]:
 
 
 def show_run(run: Run) -> None:
-    table = Table("Model", "Trees", "Test AUROC", "95% interval", box=None)
+    table = Table(
+        "Model",
+        "Trees",
+        "Test AUROC",
+        "95% interval",
+        "Utility" * any(model.alarms for model in run.results.models.values()),
+        box=None,
+    )
     for name, model in (run.results.models | run.results.baselines).items():
         auroc = interval = ""
         if model.test and model.test.auroc is not None:
             auroc, (first, *others) = f"{model.test.auroc:.3f}", model.test.outcomes.values()
             interval = "{:.3f} to {:.3f}".format(*first.auroc_interval) if first and not others else "see the report"
         chosen = " (chosen)" * (name == run.results.chosen and len(run.results.models) > 1)
-        table.add_row(Text(name + chosen), str(model.trees), auroc, interval)
+        table.add_row(
+            Text(name + chosen),
+            str(model.trees),
+            auroc,
+            interval,
+            f"{model.alarms.utility:.3f}" if model.alarms else "",
+        )
     Console().print(table)
     print(f"Report: {run.report}")

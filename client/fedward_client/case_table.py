@@ -1,6 +1,6 @@
 """A site's cases as its table or its task gives them, ids and times included. They never leave the site."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,3 +23,6 @@ class CaseTable:
     gains: Floats | None = None  # The utility of an alarm less that of none, from -1 to 2.
     second_labels: Bins | None = None
     notes: tuple[str, ...] = ()  # What was set aside or read as missing, and why, as counts.
+
+    def with_notes(self, notes: tuple[str, ...]) -> "CaseTable":
+        return replace(self, notes=(*notes, *self.notes))

@@ -1,36 +1,64 @@
 """A site's cases in the study's terms, and their division into splits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from fedward_client.hashing import combine, content_keys, occurrences, salted
-from fedward_shared.arrays import Bins, Floats, Ints, Keys, Rows
+from fedward_client.case_table import CaseTable
+from fedward_client.hashing import combine, content_keys, occurrences, salted, text_keys
+from fedward_shared.arrays import Bins, Bools, Floats, Ints, Keys, Rows
 from fedward_shared.query import Split
-from fedward_shared.study import Study
+from fedward_shared.study import Period, Study
 
 
 @dataclass(frozen=True)
 class Cases:
-    """`matrix` has shape (features, rows), with NaN for missing and a category as its code."""
+    """Labelled cases, with keys in place of ids. `extras` has those further arrays of a `CaseTable` that it had."""
 
     matrix: Floats
     labels: Bins
     patients: Keys
     keys: Keys
+    extras: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, matrix: Floats, labels: Bins, patients: Keys | None) -> Self:
-        """Without `patients`, each row is a patient, known by its contents and their occurrence number."""
-        contents = content_keys(matrix, labels)
-        if patients is None:
-            patients = combine(contents, occurrences(contents))
-        return cls(matrix, labels, patients, combine(contents, patients))
+    def of(cls, table: CaseTable) -> Self:
+        """Without ids, each row is a patient, known by its contents and their occurrence number."""
+        if table.labels is None:
+            raise ValueError("cases need labels")
+        contents = content_keys(table.matrix, table.labels)
+        patients = combine(contents, occurrences(contents)) if table.ids is None else _id_keys(table.ids)
+        extras = {"times": table.times, "gains": table.gains, "second_labels": table.second_labels}
+        given = {name: values for name, values in extras.items() if values is not None}
+        return cls(table.matrix, table.labels, patients, combine(contents, patients), given)
 
     def take(self, rows: Ints) -> "Cases":
-        return Cases(self.matrix.take(rows, axis=1), self.labels[rows], self.patients[rows], self.keys[rows])
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        return Cases(self.matrix.take(rows, axis=1), self.labels[rows], self.patients[rows], self.keys[rows], extras)
+
+    def in_period(self, period: Period | None) -> Bools:
+        inside = np.ones(len(self.labels), np.bool_)
+        if period and period.start:
+            inside &= self.extras["times"] >= np.datetime64(period.start)
+        if period and period.end:
+            inside &= self.extras["times"] < np.datetime64(period.end) + np.timedelta64(1, "D")
+        return inside
+
+    def within(self, period: Period | None) -> "Cases":
+        return self.take(np.flatnonzero(self.in_period(period))) if period else self
+
+
+def _id_keys(ids: Any) -> Keys:
+    ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+    if pa.types.is_dictionary(ids.type):
+        return _id_keys(ids.dictionary).take(np.asarray(ids.indices))
+    ids = ids.cast(pa.large_string())
+    _, offsets, text = ids.buffers()
+    return text_keys(np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset), np.frombuffer(text, np.uint8))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from fedward_client.hashing import salted
 from fedward_client.site import Site
 from fedward_shared.arrays import Floats, Ints
 from fedward_shared.cells import COUNT_SCALE, KEY_BITS, CellCounts, FeatureCells, to_keys
-from fedward_shared.census import CountClasses, CountPatients
+from fedward_shared.census import CountAgreement, CountClasses, CountPatients
+from fedward_shared.query import Split
 
 
 def count_patients(site: Site, query: CountPatients) -> Ints:
@@ -20,9 +21,18 @@ def count_classes(site: Site, query: CountClasses) -> Ints:
     return np.array([(rows.sum(), np.count_nonzero(rows), rows @ rows) for rows in by_patient], np.int64).T.ravel()
 
 
+def count_agreement(site: Site, query: CountAgreement) -> Ints:
+    cohort = site.cohort(query.split)
+    second = site.cases.extras["second_labels"][cohort.rows] == 1
+    return np.array([second.sum(), np.sum(second & (cohort.labels == 1))])
+
+
 def count_feature_cells(site: Site, query: FeatureCells) -> Ints:
-    keys = site.cached((query.type, query.split, query.share), lambda: _sample(site.cohort(query.split), query.share))
-    return count_cells(keys, query)
+    return count_cells(feature_sample(site, query.split, query.share), query)
+
+
+def feature_sample(site: Site, split: Split, share: float) -> Ints:
+    return site.cached(("feature sample", split, share), lambda: _sample(site.cohort(split), share))
 
 
 def count_cells(sorted_keys: Ints, query: CellCounts) -> Ints:

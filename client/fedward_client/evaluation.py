@@ -4,6 +4,7 @@ import numpy as np
 
 from fedward_client.counts import count_cells, sorted_keys
 from fedward_client.site import Site
+from fedward_shared.alarms import LARGEST_GAIN, AlarmSums, GainHistogram
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints
 from fedward_shared.cells import COUNT_SCALE
 from fedward_shared.scores import LARGEST_ADDEND, AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
@@ -56,3 +57,21 @@ def sum_auroc_spread(site: Site, query: AurocSpread) -> Ints:
     influence[positive] = query.weights[1] * (query.negatives.at(risks[positive]) - query.auroc)
     by_patient = np.add.reduceat(influence, site.cohort(query.split).starts)
     return np.array([_fixed_sum(np.square(by_patient), query.scale)])
+
+
+def _gains(site: Site, query: GainHistogram | AlarmSums) -> tuple[Floats, Floats]:
+    gains = site.cases.extras["gains"][site.cohort(query.split).rows]
+    return site.models[query.model].risks(query.split)[0], gains.clip(-LARGEST_GAIN, LARGEST_GAIN)
+
+
+def sum_gain_bands(site: Site, query: GainHistogram) -> Ints:
+    risks, gains = _gains(site, query)
+    bands = np.searchsorted(query.thresholds, risks, side="right")
+    return np.bincount(bands, np.rint(gains * COUNT_SCALE), len(query.thresholds) + 1)[1:].astype(np.int64)
+
+
+def sum_alarms(site: Site, query: AlarmSums) -> Ints:
+    (risks, gains), positive = _gains(site, query), site.cohort(query.split).labels == 1
+    alarms = (risks >= query.threshold).astype(np.float32)
+    addends = alarms[~positive], alarms[positive], alarms * gains, gains.clip(min=0)
+    return np.array([_fixed_sum(values, query.scale) for values in addends])

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from fedward_client.case_table import CaseTable
 from fedward_client.tables.cells import as_text
-from fedward_client.tables.reader import TableReader
-from fedward_shared.errors import Problems
 from fedward_shared.files import replacing
 from fedward_shared.model_folder import Model
 from fedward_shared.trees.predictor import Margins
@@ -22,21 +21,21 @@ _ROWS_A_THREAD = 50_000
 _FORMULA, _NUMBER = r"^[=+\-@]", r"^[+-]?\d+(\.\d+)?$"
 
 
-def predict(model: Model, reader: TableReader) -> Any:
-    """Return an Arrow table with a row a case, in the reader's order. Without ids, `patient` counts the rows."""
-    table, rows = model.table, np.arange(reader.sheet.rows, dtype=np.uint32)
-    matrix, threads = reader.matrix(), min(os.cpu_count() or 1, 1 + len(rows) // _ROWS_A_THREAD)
+def predict(model: Model, cases: CaseTable) -> Any:
+    """Return an Arrow table with a row a case, in their order. Without ids, `patient` counts the rows."""
+    classes, threshold = model.description.layout.classes, model.description.threshold
+    rows, ensemble = np.arange(cases.matrix.shape[1], dtype=np.uint32), model.ensemble
+    threads = min(os.cpu_count() or 1, 1 + len(rows) // _ROWS_A_THREAD)
     with ThreadPoolExecutor(threads) as pool:
-        parts = pool.map(lambda part: Margins(model.ensemble, matrix, part).risks(), np.array_split(rows, threads))
+        parts = pool.map(lambda part: Margins(ensemble, cases.matrix, part).risks(), np.array_split(rows, threads))
         risks = np.hstack(list(parts))
-    if table.patient and reader.find(table.patient) is not None:
-        with Problems.raised_at(f"column '{table.patient}'"):
-            ids, stored = reader.ids(table.patient), reader.column(table.patient)
-        patients = stored if pa.types.is_integer(stored.type) else ids
-    else:
-        patients = pa.array(rows.astype(np.int64) + 1)
-    names = [f"risk_{name}" for name in table.classes] if table.classes else ["risk"]
-    return pa.table([patients, *risks], names=["patient", *names])
+    columns = {"patient": rows.astype(np.int64) + 1 if cases.ids is None else as_text(cases.ids)}
+    if cases.times is not None:
+        columns["time"] = cases.times.astype("datetime64[s]")
+    columns |= dict(zip([f"risk_{name}" for name in classes] if classes else ["risk"], risks, strict=True))
+    if threshold is not None:
+        columns["alarm"] = (risks[0] >= threshold).astype(np.int8)
+    return pa.table(columns)
 
 
 def holds_predictions(path: Path) -> bool:
@@ -44,7 +43,8 @@ def holds_predictions(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         first, *others = file.readline(100_000).replace(b'"', b"").strip().split(b",")
-    return first == b"patient" and bool(others) and all(name.startswith(b"risk") for name in others)
+    risks = set(others) - {b"time", b"alarm"}
+    return first == b"patient" and bool(risks) and all(name == b"risk" or name.startswith(b"risk_") for name in risks)
 
 
 def write_predictions(predictions: Any, path: Path) -> None:

@@ -27,8 +27,8 @@ class Scorer(Protocol):
 
 
 class Site:
-    def __init__(self, study: Study, cases: Cases) -> None:
-        self.study, self.cases = study, cases
+    def __init__(self, study: Study, cases: Cases, name: str = "") -> None:
+        self.study, self.cases, self.name = study, cases, name
         self.models: dict[str, Scorer] = {}
         self._cache: dict[Hashable, Any] = {}
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fedward_client import counts, evaluation
+from fedward_client import counts, evaluation, unit_check
 from fedward_client.site import Site
 from fedward_client.trees import boosting
+from fedward_shared.alarms import AlarmSums, GainHistogram
 from fedward_shared.arrays import Ints
-from fedward_shared.cells import FeatureCells
-from fedward_shared.census import CountClasses, CountPatients
+from fedward_shared.cells import FeatureCells, TellMedians
+from fedward_shared.census import CountAgreement, CountClasses, CountPatients
 from fedward_shared.query import Query
 from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
@@ -18,7 +19,9 @@ from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Use
 STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
     CountPatients: counts.count_patients,
     CountClasses: counts.count_classes,
+    CountAgreement: counts.count_agreement,
     FeatureCells: counts.count_feature_cells,
+    TellMedians: unit_check.compare_medians,
     StartBoosting: boosting.start_boosting,
     GrowLevel: boosting.grow_level,
     AddTrees: boosting.add_trees,
@@ -29,6 +32,8 @@ STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
     RiskHistogram: evaluation.count_risk_bands,
     CurveSums: evaluation.sum_curves,
     AurocSpread: evaluation.sum_auroc_spread,
+    GainHistogram: evaluation.sum_gain_bands,
+    AlarmSums: evaluation.sum_alarms,
 }
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fedward_server.results import Agreement
 from fedward_server.steps import Step, ask, together
-from fedward_shared.census import Census, CountClasses, CountPatients
+from fedward_shared.census import Census, CountAgreement, CountClasses, CountPatients
 from fedward_shared.errors import FedwardError
 from fedward_shared.query import Split
 from fedward_shared.study import Study
@@ -25,8 +26,9 @@ def take_census(study: Study, split: Split) -> Step[Census]:
 
 
 def count_cohort(study: Study) -> Step[dict[Split, Census]]:
-    """Return the census of the development split, and of the test split if there is one."""
-    splits: list[Split] = ["development", "test"] if study.validation.test_fraction else ["development"]
+    """Return the census of the development split and of the test split, where the study has them."""
+    splits: list[Split] = ["development"] if study.trains else []
+    splits += ["test"] if study.validation.test_fraction else []
     censuses = yield from together(take_census(study, split) for split in splits)
     patients, place = sum(census.class_patients for census in censuses), f"All sites: column '{study.layout.label}'"
     if np.count_nonzero(patients) < 2:
@@ -47,3 +49,13 @@ def count_cohort(study: Study) -> Step[dict[Split, Census]]:
             )
         )
     return {census.split: census for census in censuses}
+
+
+def label_agreement(second_label: str, censuses: list[Census]) -> Step[Agreement]:
+    totals = yield from together(ask(CountAgreement(split=census.split)) for census in censuses)
+    rows = sum(census.rows for census in censuses)
+    first = sum(int(census.class_rows[1]) for census in censuses) / rows
+    second, both = (np.sum(totals, axis=0) / rows).tolist()
+    by_chance = first * (1 - second) + second * (1 - first)
+    kappa = 1 - (first + second - 2 * both) / by_chance if by_chance else None
+    return Agreement(second_label=second_label, kappa=kappa)

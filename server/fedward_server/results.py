@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from fedward_shared.model_folder import Model
 from fedward_shared.query import Split
 from fedward_shared.study import Privacy, Study
 
@@ -42,10 +43,30 @@ class Evaluation(Record):
     outcomes: dict[str, OutcomeFigures | None]
 
 
+class AlarmFigures(Record):
+    """On test patients. `utility` is 1 for the best possible alarms and 0 for none."""
+
+    threshold: float
+    utility: float
+    sensitivity: float
+    specificity: float
+    accuracy: float
+    f1: float
+
+
+class Agreement(Record):
+    """Cohen's kappa between the label and a second one, over all cases. None if neither ever varies."""
+
+    second_label: str
+    kappa: float | None
+
+
 class ModelResults(Record):
     trees: int
     validation_log_loss: float | None = None
     test: Evaluation | None
+    alarms: AlarmFigures | None = None
+    may_have_seen_test: bool = False
 
 
 class SplitCounts(Record):
@@ -69,15 +90,21 @@ class Results(Record):
     chosen: str
     models: dict[str, ModelResults]
     baselines: dict[str, ModelResults]
+    agreement: Agreement | None
     traffic: Traffic
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A finished study. `study` has every option filled in, and `model_files` the text of each model.json."""
+    """A finished study. `study` has every option filled in."""
 
     study: Study
     splits: dict[Split, SplitCounts]
     chosen: str
     models: dict[str, ModelResults]
-    model_files: dict[str, str]
+    saved: dict[str, Model]
+    agreement: Agreement | None
+
+    @property
+    def model_files(self) -> dict[str, str]:
+        return {name: model.trees_json for name, model in self.saved.items()}

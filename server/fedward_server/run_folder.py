@@ -35,14 +35,15 @@ def gather(outcome: Outcome, sites: Sequence[str], traffic: Traffic, baselines: 
         chosen=outcome.chosen,
         models=outcome.models,
         baselines=baselines,
+        agreement=outcome.agreement,
         traffic=traffic,
     )
 
 
 def write_run(folder: Path, outcome: Outcome, results: Results, overwrite: bool) -> None:
     with replacing(folder) as new:
-        for name, text in outcome.model_files.items():
-            write_model(new / MODELS / name, outcome.study.layout, text)
+        for name, model in outcome.saved.items():
+            write_model(new / MODELS / name, model)
         (new / STUDY).write_text(outcome.study.to_yaml(), encoding="utf-8")
         (new / RESULTS).write_text(results.model_dump_json(indent=1), encoding="utf-8")
         (new / REPORT).write_text(render_report(outcome.study, results), encoding="utf-8")

@@ -4,15 +4,18 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from fedward_shared.cells import FeatureCells
-from fedward_shared.census import CountClasses, CountPatients
+from fedward_shared.alarms import AlarmSums, GainHistogram
+from fedward_shared.cells import FeatureCells, TellMedians
+from fedward_shared.census import CountAgreement, CountClasses, CountPatients
 from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
 
 AnyQuery = (
     CountPatients
     | CountClasses
+    | CountAgreement
     | FeatureCells
+    | TellMedians
     | StartBoosting
     | GrowLevel
     | AddTrees
@@ -23,6 +26,8 @@ AnyQuery = (
     | RiskHistogram
     | CurveSums
     | AurocSpread
+    | GainHistogram
+    | AlarmSums
 )
 
 QUERIES: TypeAdapter[list[Any]] = TypeAdapter(list[Annotated[AnyQuery, Field(discriminator="type")]])

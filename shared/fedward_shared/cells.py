@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fedward_shared.arrays import Floats, Ints, WireInts
+from fedward_shared.arrays import Floats, Ints, WireFloats, WireInts
 from fedward_shared.query import Part, Query, Split
 
 KEY_BITS = 32
@@ -49,3 +49,13 @@ class FeatureCells(CellCounts):
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(PIECES * len(self.starts), COUNT_SCALE),)
+
+
+class TellMedians(Query):
+    """The consortium's medians of some columns, from `FeatureCells`, for each site to check its units against."""
+
+    type: Literal["tell-medians"] = "tell-medians"
+    split: Split
+    share: Annotated[float, Field(gt=0, le=1)]
+    columns: WireInts
+    medians: WireFloats

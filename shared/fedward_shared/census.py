@@ -32,6 +32,16 @@ class CountClasses(Query):
         return (Part(3 * self.classes),)
 
 
+class CountAgreement(Query):
+    """The rows that the task's second label calls positive, and those that both labels do."""
+
+    type: Literal["count-agreement"] = "count-agreement"
+    split: Split
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2),)
+
+
 @dataclass(frozen=True)
 class Census:
     """Pooled counts of one split. The arrays have one entry a class."""

@@ -54,7 +54,9 @@ class Section(BaseModel):
             return validate(data)
         except ValidationError as error:
             details: Any = [
-                {"type": cls._explain(problem), "loc": problem["loc"], "input": None} for problem in error.errors()
+                {"type": cls._explain(problem), "loc": problem["loc"], "input": None}
+                for problem in error.errors()
+                if problem["type"] != "default_factory_not_called"
             ]
             raise ValidationError.from_exception_data(cls.__name__, details) from None
 

@@ -1,15 +1,14 @@
 """A model's folder, which holds all that prediction needs."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
-from fedward_shared.table import Table
+from fedward_shared.study import Period, Question
 from fedward_shared.trees.predictor import Margins
 from fedward_shared.trees.tree import Ensemble
 from fedward_shared.trees.xgboost_format import read_xgboost
@@ -17,26 +16,33 @@ from fedward_shared.trees.xgboost_format import read_xgboost
 DESCRIPTION, TREES, RESULTS, MODELS = "model.yaml", "model.json", "results.json", "models"
 
 
-class Description(Section):
-    format: Format = 1
+class Description(Question):
+    """model.yaml. A risk at or over `threshold` is an alarm. The last three keys say which cases it learned from."""
+
     kind: Literal["boosted-trees"] = "boosted-trees"
-    table: Table
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    seed: int
+    test_fraction: float
+    period: Period | None = None
+
+
+class Model(BaseModel, defer_build=True, frozen=True):
+    description: Description
+    trees_json: str
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return read_xgboost(self.trees_json, self.description.layout)
 
 
 class _Choice(BaseModel, defer_build=True):
     chosen: str
 
 
-@dataclass(frozen=True)
-class Model:
-    table: Table
-    ensemble: Ensemble
-
-
-def write_model(folder: Path, table: Table, trees_json: str) -> None:
+def write_model(folder: Path, model: Model) -> None:
     folder.mkdir(parents=True)
-    (folder / DESCRIPTION).write_text(Description(table=table).to_yaml(), encoding="utf-8")
-    (folder / TREES).write_text(trees_json, encoding="utf-8")
+    (folder / DESCRIPTION).write_text(model.description.to_yaml(), encoding="utf-8")
+    (folder / TREES).write_text(model.trees_json, encoding="utf-8")
 
 
 def read_model(path: Path) -> Model:
@@ -47,9 +53,10 @@ def read_model(path: Path) -> Model:
             folder = folder / MODELS / _Choice.model_validate_json((folder / RESULTS).read_bytes()).chosen
         if not ((folder / DESCRIPTION).is_file() and (folder / TREES).is_file()):
             raise FedwardError(f"{path}: there is no model here. Give a run's folder, or a folder under its {MODELS}/.")
-        table = Description.read(folder / DESCRIPTION).table
-        ensemble = read_xgboost((folder / TREES).read_bytes(), table)
-        Margins(ensemble, np.empty((len(table.features), 0), np.float32), np.empty(0, np.uint32))  # checks each tree
+        description = Description.read(folder / DESCRIPTION)
+        model = Model(description=description, trees_json=(folder / TREES).read_text(encoding="utf-8"))
+        no_rows = np.empty((len(description.layout.features), 0), np.float32)
+        Margins(model.ensemble, no_rows, np.empty(0, np.uint32))  # This checks each tree.
     except (ValueError, LookupError, TypeError, ArithmeticError):
         raise FedwardError(f"{folder}: the model is damaged or was changed. Copy it from its run again.") from None
-    return Model(table, ensemble)
+    return model

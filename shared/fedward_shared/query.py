@@ -1,7 +1,7 @@
 """The base of every question that a coordinator can put to the sites."""
 
 import math
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -34,6 +34,9 @@ class Part(NamedTuple):
 
 class Query(Wire):
     """A site answers with integers, which the coordinator reads only as totals over all sites."""
+
+    # Whether it changes what a site holds. Replaying such queries in order lets a site answer any other.
+    lasting: ClassVar[bool] = False
 
     def parts(self) -> tuple[Part, ...]:
         """The layout of the answer. A query without parts only tells the sites something."""

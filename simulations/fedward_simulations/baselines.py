@@ -35,7 +35,8 @@ def train_baselines(
     outcome: Outcome, cases: Mapping[str, Cases], progress: Progress, alone: bool = True
 ) -> dict[str, ModelResults]:
     """Each uses the chosen model's settings and patients, and is tested on all sites' test patients, without noise."""
-    if "test" not in outcome.splits:
+    options = outcome.study.models[outcome.chosen]
+    if "test" not in outcome.splits or not isinstance(options, BoostedTrees):
         return {}
     study = outcome.study.model_copy(update={"privacy": "exact"})
     sites = {name: Site(study, site_cases) for name, site_cases in cases.items()}
@@ -48,7 +49,7 @@ def train_baselines(
     results = {}
     for done, (name, members) in enumerate(arms.items()):
         progress("XGBoost baselines", done, len(arms))
-        if booster := _train(study, study.models[outcome.chosen], members, "train" in outcome.splits):
+        if booster := _train(study, options, members, "train" in outcome.splits):
             for site, test in zip(everyone, tests, strict=True):
                 risks = (
                     booster.predict(test, strict_shape=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from fedward_client.cases import Cases
-from fedward_client.tables.reader import TableReader
+from fedward_client.data import load_cases, read_cases
 from fedward_client.tables.source import Data, describe
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.query import MAX_SITES
@@ -19,19 +19,19 @@ log = logging.getLogger(__name__)
 def load_sites(study: Study, sites: Mapping[str, Data]) -> dict[str, Cases]:
     if not 1 <= len(sites) <= MAX_SITES:
         raise FedwardError(f"A run needs 1 to {MAX_SITES} sites, and has {len(sites)}.")
+    if absent := [name for name in study.sites or () if name not in sites]:
+        raise FedwardError(f"The study lists the site {absent[0]}, which has no data. Add --site {absent[0]}=DATA.")
 
     def load(name: str) -> Cases:
         with Problems.raised_at(f"Site {name}"):
-            reader = TableReader(sites[name], study.layout)
-        with Problems.raised_at(f"Site {name} ({describe(sites[name])})"):
-            cases = reader.cases()
-        for note in reader.notes:
+            cases, notes = load_cases(study, sites[name])
+        for note in notes:
             log.warning("Site %s: %s", name, note)
         return cases
 
     problems, loaded = Problems(), {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for name, future in {name: pool.submit(load, name) for name in sites}.items():
+        for name, future in {name: pool.submit(load, name) for name in study.sites or sites}.items():
             with problems.at():
                 loaded[str(name)] = future.result()
     problems.raise_any()
@@ -39,9 +39,7 @@ def load_sites(study: Study, sites: Mapping[str, Data]) -> dict[str, Cases]:
 
 
 def load_divided(study: Study, data: Data, split: str, sites: int | None) -> dict[str, Cases]:
-    reader = TableReader(data, study.layout)
-    with Problems.raised_at(describe(data)):
-        divided = partition(reader, study, split, sites)
-    for note in reader.notes:
+    table = read_cases(study, data)
+    for note in table.notes:
         log.warning("%s: %s", describe(data), note)
-    return divided
+    return partition(study, data, Cases.of(table), split, sites)

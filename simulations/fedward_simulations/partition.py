@@ -7,6 +7,7 @@ import numpy as np
 from fedward_client.cases import Cases
 from fedward_client.tables import cells
 from fedward_client.tables.reader import TableReader
+from fedward_client.tables.source import Data
 from fedward_shared.arrays import Doubles, Ints
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.query import MAX_SITES
@@ -16,20 +17,22 @@ from fedward_shared.table import fold
 DEFAULT_SITES = 5
 
 
-def partition(reader: TableReader, study: Study, split: str, sites: int | None) -> dict[str, Cases]:
-    """Return each site's cases. A site that the draw leaves empty still takes part."""
+def partition(study: Study, data: Data, cases: Cases, split: str, sites: int | None) -> dict[str, Cases]:
+    """Return each site's share of the `cases` that `data` holds. A site that the draw leaves empty still takes part."""
     kind, _, argument = split.partition(":")
     if kind == "column" and argument:
         if sites is not None:
             raise FedwardError(f"--split {split}: the column decides the number of sites. Leave out --sites.")
-        cases, (names, places) = reader.cases(), _by_column(reader, argument)
+        if study.table is None:
+            raise FedwardError(f"--split {split}: only a ready table has columns. Give each site with --site.")
+        names, places = _by_column(TableReader(data, study.table), argument)
     else:
         count = DEFAULT_SITES if sites is None else sites
         if not 1 <= count <= MAX_SITES:
             raise FedwardError(f"--sites {count}: give a number from 1 to {MAX_SITES}.")
-        cases, names = reader.cases(), [f"site-{i + 1}" for i in range(count)]
-        places = _by_draw(cases, study, split, count)
-    return {name: cases.take(np.flatnonzero(places == i)) for i, name in enumerate(names)}
+        names, places = [f"site-{i + 1}" for i in range(count)], _by_draw(cases, study, split, count)
+    inside = cases.in_period(study.period)
+    return {name: cases.take(np.flatnonzero(inside & (places == i))) for i, name in enumerate(names)}
 
 
 def _by_column(reader: TableReader, name: str) -> tuple[list[str], Ints]:

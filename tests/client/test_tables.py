@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import cohorts
 from fedward import FedwardError
+from fedward_client.data import load_cases
 from fedward_client.tables.cells import readings
 from fedward_client.tables.reader import TableReader
 
 FRAME = cohorts.patients(60).round(3).assign(id=lambda frame: frame["id"].str[1:], note='Größe, "a"\nb')
-TABLE = cohorts.study().table
 
 
 def csv(frame=FRAME, before="", after="", encoding="utf-8", **options):
@@ -45,7 +45,7 @@ SAVED = {
 
 
 def assert_same(data, expected=FRAME):
-    cases, clean = TableReader(data, TABLE).cases(), TableReader(expected, TABLE).cases()
+    cases, clean = load_cases(cohorts.study(), data)[0], load_cases(cohorts.study(), expected)[0]
     np.testing.assert_array_equal(cases.matrix[:3], expected[["age", "ph", "lactate"]].to_numpy(np.float32).T)
     np.testing.assert_array_equal(cases.labels, expected["label"] == "yes")
     np.testing.assert_array_equal(cases.keys, clean.keys)
@@ -151,7 +151,7 @@ def test_any_text_is_a_number_or_is_not(text):
 )
 def test_bad_tables(frame, cause):
     with pytest.raises(FedwardError, match=cause):
-        TableReader(frame, TABLE).cases()
+        load_cases(cohorts.study(), frame)[0]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.xlsx", "t.sav"])
@@ -159,4 +159,4 @@ def test_bad_tables(frame, cause):
 def test_a_file_that_is_no_table_is_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(FedwardError):
-        TableReader(tmp_path / name, TABLE).cases()
+        load_cases(cohorts.study(), tmp_path / name)[0]

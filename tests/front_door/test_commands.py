@@ -58,9 +58,9 @@ def test_every_sites_problems_are_listed_at_once_without_a_patients_value(comman
     output = command("simulate study.yaml --site A=a.parquet --site B=b.xlsx --site C=none.csv --out run", 2)
     errors = [line for line in output.splitlines() if line.startswith("Error: ")]
     expected = [
-        "Site A (a.parquet): column 'ph': it is missing. Add it",
-        "Site A (a.parquet): column 'ward': there is an unknown category, such as 'maternity',",
-        "Site B (b.xlsx): column 'age': there is text that is not a number in row 8. Write",
+        "Site A: a.parquet: column 'ph': it is missing. Add it",
+        "Site A: a.parquet: column 'ward': there is an unknown category, such as 'maternity',",
+        "Site B: b.xlsx: column 'age': there is text that is not a number in row 8. Write",
         "Site C: none.csv: there is no such file",
     ]
     assert all(text in line for text, line in zip(expected, errors, strict=True))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -93,6 +94,15 @@ def proves_decimal(column: Column, mark: str) -> bool:
         return False
     texts = column.filter(pc.match_substring(column, mark)).unique().to_pylist()
     return any(list(readings(text.strip())) == [mark] for text in texts)
+
+
+def moment(text: str) -> datetime | None:
+    """Read an ISO 8601 date or time. One with a zone is moved to UTC."""
+    try:
+        time = datetime.fromisoformat(text.replace("/", "-"))
+    except ValueError:
+        return None
+    return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
 
 
 def loose(text: str) -> str:

@@ -150,7 +150,7 @@ def _from_workbook(path: Path, expected: set[str]) -> Sheet:
     if path.stat().st_size > MAX_WORKBOOK_BYTES:
         raise FedwardError(f"{path}: a workbook can have at most {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
     try:
-        book = python_calamine.CalamineWorkbook.from_path(path)
+        book = python_calamine.CalamineWorkbook.from_path(path, load_merged_cells=False)
         pages = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except python_calamine.CalamineError:
         raise _unreadable(path) from None

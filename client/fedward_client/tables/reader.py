@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from fedward_client.cases import Cases
-from fedward_client.hashing import text_keys
+from fedward_client.case_table import CaseTable
 from fedward_client.tables import cells
 from fedward_client.tables.cells import MISSING_CODE, UNKNOWN_CODE
 from fedward_client.tables.files import Column
 from fedward_client.tables.source import SITE_FILE, Data, open_data
-from fedward_shared.arrays import Bins, Doubles, Floats, Ints, Keys
+from fedward_shared.arrays import Bins, Doubles, Floats, Ints
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.kernels import kernel
 from fedward_shared.table import Feature, Table, fold
@@ -27,25 +27,29 @@ class TableReader:
     """Reads one site's table for training and for prediction alike. `notes` counts the values read as missing."""
 
     def __init__(self, data: Data, table: Table) -> None:
-        self._table, self._wanted = table, [*filter(None, [table.patient, table.label]), *table.features]
+        self._table, self._wanted = table, [*filter(None, [table.patient, table.time, table.label]), *table.features]
         self.sheet, self._renames = open_data(data, self._wanted)
         self._own_names = {name: own for own, name in self._renames.columns.items()}
         self._marks: dict[str, bool] = {}
         self.notes: list[str] = []
 
-    def cases(self) -> Cases:
-        table, problems, patients = self._table, Problems(), None
-        if not self.sheet.rows:
+    def case_table(self, labelled: bool) -> CaseTable:
+        """For prediction, the label is not read, and the id and the time may be absent."""
+        table, problems, ids, times, labels = self._table, Problems(), None, None, None
+        if labelled and not self.sheet.rows:
             raise FedwardError("the table has no rows. Export it again.")
-        if table.patient:
-            with problems.at(f"column '{table.patient}'"):
-                patients = _keys(self.ids(table.patient))
+        with problems.at(f"column '{table.patient}'"):
+            if table.patient and (labelled or self._find(table.patient) is not None):
+                ids = self._ids(table.patient)
+        with problems.at(f"column '{table.time}'"):
+            if table.time and (labelled or self._find(table.time) is not None):
+                times = self._times(table.time)
         with problems.at(f"column '{table.label}'"):
-            labels = self._labels()
+            labels = self._labels() if labelled else None
         with problems.at():
             matrix = self.matrix()
         problems.raise_any()
-        return Cases.of(matrix, labels, patients)
+        return CaseTable(matrix, ids, times, labels, notes=tuple(self.notes))
 
     def matrix(self) -> Floats:
         matrix, problems = np.empty((len(self._table.features), self.sheet.rows), np.float32), Problems()
@@ -61,14 +65,14 @@ class TableReader:
         problems.raise_any()
         return matrix
 
-    def find(self, name: str) -> int | None:
+    def _find(self, name: str) -> int | None:
         place = self.sheet.find(self._own_names.get(name, name))
         # A column that is another of the study's to the letter does not also stand in for a near namesake.
         taken = place is not None and name not in self._own_names and self.sheet.names[place] != name
         return None if place is None or (taken and self.sheet.names[place] in self._wanted) else place
 
     def column(self, name: str) -> Column:
-        if (place := self.find(name)) is not None:
+        if (place := self._find(name)) is not None:
             return self.sheet.read(place)
         spare = {fold(own): own for own in self.sheet.names if own not in self._wanted}
         close = difflib.get_close_matches(fold(name), spare, n=1, cutoff=0.7)
@@ -76,13 +80,22 @@ class TableReader:
         never = ", or list it under `not_measured`" if name in self._table.features else ""
         raise FedwardError(f"it is missing.{hint} Add it, or name it under `columns` in {SITE_FILE}{never}.")
 
-    def ids(self, name: str) -> Column:
+    def _ids(self, name: str) -> Column:
         """Return the patients' ids as text. A row of units or of totals is found out here."""
         ids = cells.as_text(self.column(name))
         blank = pc.or_(pc.is_null(ids), pc.is_in(pc.utf8_lower(ids), pa.array(_NOT_IDS, ids.type)))
         if pc.any(blank).as_py():
             raise FedwardError(f"there is no id in {self.sheet.locate(np.asarray(blank))}. Fill it in, or remove them.")
         return ids
+
+    def _times(self, name: str) -> NDArray[np.datetime64]:
+        """Only the year-first spelling is read, since 01/02/2024 is two different days."""
+        texts, places = cells.distinct(self.column(name))
+        times = np.array([cells.moment(text) for text in texts], "datetime64[us]")[places]
+        if np.isnat(times).any():
+            where = self.sheet.locate(np.isnat(times))
+            raise FedwardError(f"there is no time in {where}. Write it year first, as in 2024-12-31 18:30.")
+        return times
 
     def _labels(self) -> Bins:
         table = self._table
@@ -161,11 +174,6 @@ class TableReader:
             )
         spelt: Doubles = values[places]
         return spelt
-
-
-def _keys(ids: Column) -> Keys:
-    _, offsets, text = ids.buffers()
-    return text_keys(np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset), np.frombuffer(text, np.uint8))
 
 
 @kernel

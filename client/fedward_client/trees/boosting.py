@@ -52,17 +52,19 @@ class GrowingTrees(Trees):
     """Trees in training, with the rows of the tree that is growing for each outcome."""
 
     def __init__(self, site: Site, start: StartBoosting) -> None:
+        self._samples: dict[int, Sample] = {}
         super().__init__(site, start.ensemble, start.model_dump_json(exclude={"model", "ensemble"}))
         self._start, self._cohort = start, site.cohort(start.split)
         self._cells = np.array([len(edges) + 2 for edges in start.ensemble.edges])
-        self._samples: dict[int, Sample] = {}
+
+    def add(self, trees: Sequence[Tree]) -> None:
+        super().add(trees)
+        self._samples.clear()
 
     def grow(self, query: GrowLevel) -> Ints:
-        if len(query.splits):
-            sample = self._samples[query.outcome]
-            sample = sample._replace(spans=partition(sample, query.splits))
-        else:
-            sample = self._sample(query)
+        sample = self._samples.get(query.outcome) if len(query.splits) else None
+        sample = sample or self._sample(query)
+        sample = sample._replace(spans=partition(sample, query.splits))
         self._samples[query.outcome] = sample
         return sum_level(sample, query.nodes, query.histograms, query.units.scale)
 

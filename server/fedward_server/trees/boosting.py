@@ -1,18 +1,19 @@
 """Gradient boosting (Friedman, Ann Stat 2001;29:1189) with XGBoost's second-order trees."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedward_server.evaluation import log_loss, mean_risk_and_brier
+from fedward_server.journal import Journal
 from fedward_server.steps import Step, ask, together
 from fedward_server.trees.defaults import Settings, patient_rows
 from fedward_server.trees.grower import Grower
 from fedward_server.trees.splitting import Columns
 from fedward_shared.arrays import Doubles, Floats
 from fedward_shared.census import Census
+from fedward_shared.query import Wire
 from fedward_shared.study import Study
 from fedward_shared.trees.queries import AddTrees, StartBoosting, Units, UseTrees
 from fedward_shared.trees.tree import Ensemble, Tree
@@ -23,6 +24,20 @@ from fedward_shared.trees.xgboost_format import NodeStatistics
 class Boosted:
     ensemble: Ensemble
     statistics: list[NodeStatistics]
+
+
+class Round(Wire):
+    """A finished round, as the journal keeps it. `loss` is on validation patients, if stopping early."""
+
+    trees: tuple[Tree, ...]
+    statistics: tuple[NodeStatistics, ...]
+    loss: float | None
+
+
+def _best(rounds: Sequence[Round]) -> int:
+    """Return how many rounds to keep."""
+    losses = [round_.loss for round_ in rounds if round_.loss is not None]
+    return losses.index(min(losses)) + 1 if losses else len(rounds)
 
 
 def _margins(shares: Sequence[float]) -> Doubles:
@@ -47,8 +62,9 @@ def boost(
     training: Census,
     validation: Census | None,
     progress: Callable[[int, int], None],
+    journal: Journal,
 ) -> Step[Boosted]:
-    """Train, and leave the sites holding the finished model under `name`."""
+    """Train on from what the journal holds, and leave the sites holding the finished model under `name`."""
     shares = [training.class_rows[code] / training.rows for code in study.layout.outcomes]
     start = Ensemble(edges=edges, base_margins=tuple(_margins(shares).tolist()))
     outcomes = range(len(start.base_margins))
@@ -71,29 +87,33 @@ def boost(
         features = np.sort(np.random.default_rng([study.seed, round_, outcome]).permutation(len(cells))[:count])
         return Columns(features, np.concatenate([[0], np.cumsum(cells[features])]), categorical[features])
 
+    def ensemble_of(rounds: Sequence[Round]) -> Ensemble:
+        return start.model_copy(update={"rounds": tuple(round_.trees for round_ in rounds)})
+
+    rounds = journal.read(name, Round)
     yield from ask(
         StartBoosting(
             model=name,
-            ensemble=start,
+            ensemble=ensemble_of(rounds),
             split=training.split,
             row_sample=settings.row_sample,
             small_gradient=settings.small_gradient,
         )
     )
-    rounds: list[list[tuple[Tree, NodeStatistics]]] = []
-    best_loss, best_rounds = math.inf, settings.trees
-    while len(rounds) < min(settings.trees, best_rounds + (settings.early_stopping or settings.trees)):
-        rounds.append((yield from together(grower.grow(k, columns(len(rounds), k)) for k in outcomes)))
-        yield from ask(AddTrees(model=name, trees=tuple(tree for tree, _ in rounds[-1])))
-        if validation and settings.early_stopping and (loss := (yield from log_loss(name, validation))) < best_loss:
-            best_loss, best_rounds = loss, len(rounds)
+    while len(rounds) < settings.trees and len(rounds) - _best(rounds) < max(settings.early_stopping, 1):
+        grown = yield from together(grower.grow(k, columns(len(rounds), k)) for k in outcomes)
+        trees, statistics = zip(*grown, strict=True)
+        yield from ask(AddTrees(model=name, trees=trees))
+        loss = (yield from log_loss(name, validation)) if validation and settings.early_stopping else None
+        rounds.append(Round(trees=trees, statistics=statistics, loss=loss))
+        journal.write(name, len(rounds) - 1, rounds[-1])
         progress(len(rounds), settings.trees)
     progress(len(rounds), len(rounds))
-    kept = rounds[:best_rounds]
-    ensemble = start.model_copy(update={"rounds": tuple(tuple(tree for tree, _ in trees) for trees in kept)})
+    kept = rounds[: _best(rounds)]
+    ensemble = ensemble_of(kept)
     if grower.noisy:
         if len(kept) < len(rounds):
             yield from ask(UseTrees(model=name, ensemble=ensemble))
         ensemble = yield from _recentre(name, ensemble, training)
     yield from ask(UseTrees(model=name, ensemble=ensemble))
-    return Boosted(ensemble, [statistics for trees in kept for _, statistics in trees])
+    return Boosted(ensemble, [statistics for round_ in kept for statistics in round_.statistics])

@@ -91,4 +91,5 @@ class Grower:
             hessians[node] = hessians[2 * s + 1] + hessians[2 * s + 2]  # TreeSHAP needs them to add up.
         node_gains = np.zeros(len(sums))
         node_gains[splits[:, NODE]] = gains[stands]
-        return Tree(splits=splits, values=values.astype(np.float32)), NodeStatistics(hessians, node_gains)
+        statistics = NodeStatistics(hessians=hessians.astype(np.float32), gains=node_gains.astype(np.float32))
+        return Tree(splits=splits, values=values.astype(np.float32)), statistics

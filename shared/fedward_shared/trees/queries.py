@@ -1,7 +1,7 @@
 """The queries that grow boosted trees."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -41,6 +41,7 @@ class StartBoosting(ModelQuery):
     """Start from this model, which has no trees yet unless the run is being resumed."""
 
     type: Literal["start-boosting"] = "start-boosting"
+    lasting: ClassVar[bool] = True
     ensemble: Ensemble
     split: Literal["train", "development"]
     row_sample: Share
@@ -51,6 +52,7 @@ class AddTrees(ModelQuery):
     """A finished round: a tree for each outcome."""
 
     type: Literal["add-trees"] = "add-trees"
+    lasting: ClassVar[bool] = True
     trees: tuple[Tree, ...]
 
 
@@ -58,6 +60,7 @@ class UseTrees(ModelQuery):
     """The finished model, to be evaluated."""
 
     type: Literal["use-trees"] = "use-trees"
+    lasting: ClassVar[bool] = True
     ensemble: Ensemble
 
 

@@ -4,12 +4,13 @@ import json
 import math
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pydantic import AliasPath, BaseModel, Field
 
-from fedward_shared.arrays import Doubles, Floats
+from fedward_shared.arrays import Floats, WireFloats
+from fedward_shared.query import Wire
 from fedward_shared.table import MAX_BINS, Feature, Table
 from fedward_shared.trees.tree import Ensemble, Tree
 
@@ -18,11 +19,11 @@ _UNDER_EVERYTHING = float(np.finfo(np.float32).min)  # The threshold that sends 
 _NAME_FIXES = str.maketrans({"[": "(", "]": ")", "<": "_"})  # XGBoost refuses these in a feature's name.
 
 
-class NodeStatistics(NamedTuple):
+class NodeStatistics(Wire):
     """What XGBoost keeps for importance and TreeSHAP, an entry a node."""
 
-    hessians: Doubles
-    gains: Doubles
+    hessians: WireFloats
+    gains: WireFloats
 
 
 def category_edges(feature: Feature) -> Floats:
@@ -154,7 +155,7 @@ class _SavedModel(BaseModel, defer_build=True):
     features: list[str] = Field(validation_alias=AliasPath("learner", "feature_names"))
 
 
-def read_xgboost(text: bytes, table: Table) -> Ensemble:
+def read_xgboost(text: str, table: Table) -> Ensemble:
     """Read what `write_xgboost` wrote. Raises ValueError or LookupError for anything else."""
     saved, features = _SavedModel.model_validate_json(text), list(table.features.values())
     base, codes = json.loads(saved.base_score), [_codes(feature) for feature in features]

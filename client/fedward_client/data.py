@@ -1,0 +1,57 @@
+"""From whatever a user gives as DATA to cases: a table, a site folder, or a hospital's folder that names one."""
+
+import os
+from pathlib import Path
+
+from pydantic import ConfigDict
+
+from fedward_client.case_table import CaseTable
+from fedward_client.cases import Cases
+from fedward_client.tables.reader import TableReader
+from fedward_client.tables.source import SITE_FILE, Data, describe
+from fedward_shared.documents import Section
+from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.study import Question, Study
+
+
+class _Pointer(Section):
+    """The keys of a site.yaml that say who should read it."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    data: Path | None = None
+    source: object = None
+
+
+def resolve(path: Path) -> Path:
+    """Return the DATA that a hospital's folder names, or else the path itself."""
+    if (path / SITE_FILE).is_file() and (data := _Pointer.read(path / SITE_FILE).data):
+        return path / data.expanduser()
+    return path
+
+
+def read_cases(question: Question, data: Data, labelled: bool = True) -> CaseTable:
+    """Training and prediction both come through here, so a case has the same features in both."""
+    path = resolve(Path(data).expanduser()) if isinstance(data, str | os.PathLike) else None
+    if path and not path.exists():
+        raise FedwardError(f"{path}: there is no such file or folder. Check the path.")
+    raw = path is not None and path.is_dir() and _Pointer.read(path / SITE_FILE).source != "table"
+    if question.table and not raw:
+        reader = TableReader(path or data, question.table)
+        with Problems.raised_at(describe(data)):
+            return reader.case_table(labelled)
+    if question.task and path and raw:
+        from fedward_client.records.reading import read_records
+        from fedward_client.tasks import task_cases
+
+        records, notes = read_records(path, question.task.concepts)
+        with Problems.raised_at(describe(data)):
+            return task_cases(question.task, records, labelled).with_notes(notes)
+    wanted = "a table, or a folder with `source: table`" if raw else "a folder whose site.yaml names a source"
+    raise FedwardError(f"{describe(data)}: a `{'table' if raw else 'task'}` study needs {wanted}. Give that instead.")
+
+
+def load_cases(study: Study, data: Data) -> tuple[Cases, tuple[str, ...]]:
+    """Return the study's cases at one site, and notes on what was set aside."""
+    table = read_cases(study, data)
+    return Cases.of(table).within(study.period), table.notes

@@ -1,0 +1,34 @@
+"""Choosing the risk at which to raise an alarm, and scoring the alarms (Reyna et al., Crit Care Med 2020;48:210)."""
+
+import numpy as np
+
+from fedward_server.results import AlarmFigures
+from fedward_server.steps import Step, ask
+from fedward_shared.alarms import AlarmSums, GainHistogram
+from fedward_shared.census import Census
+
+_STEPS = np.linspace(-3, 5, 41)  # Thresholds to try, in log odds from the observed rate.
+_SMOOTHING = 0.3  # In log odds. It keeps a few validation patients, or the noise, from deciding.
+
+
+def choose_threshold(model: str, census: Census) -> Step[float]:
+    log_odds = np.log((census.class_rows[1] + 0.5) / (census.class_rows[0] + 0.5)) + _STEPS
+    thresholds = (1 / (1 + np.exp(-log_odds))).astype(np.float32)
+    query = GainHistogram(model=model, split=census.split, thresholds=thresholds, patient_rows=census.patient_rows[1])
+    gains = np.cumsum((yield from ask(query))[::-1])[::-1]
+    weights = np.exp(-0.5 * ((_STEPS[:, None] - _STEPS) / _SMOOTHING) ** 2)
+    return float(f"{thresholds[np.argmax(weights @ gains / weights.sum(axis=1))]:.3g}")
+
+
+def score_alarms(model: str, census: Census, threshold: float) -> Step[AlarmFigures]:
+    query = AlarmSums(model=model, split=census.split, rows=census.rows, threshold=threshold)
+    false, true, gained, possible = ((yield from ask(query)) / query.scale).tolist()
+    negatives, positives = census.class_rows.tolist()
+    return AlarmFigures(
+        threshold=threshold,
+        utility=gained / possible if possible else 0,
+        sensitivity=true / max(positives, 1),
+        specificity=1 - false / max(negatives, 1),
+        accuracy=(true + negatives - false) / census.rows,
+        f1=2 * true / max(true + false + positives, 1),
+    )

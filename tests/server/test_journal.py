@@ -1,0 +1,43 @@
+import itertools
+
+import pytest
+
+import cohorts
+from fedward_server.journal import Journal
+from fedward_server.steps import drive
+from fedward_server.training import run_study
+
+FRAME = cohorts.patients(900, classes=3)
+
+
+def fresh_sites(study):
+    return {
+        name: cohorts.site(study, part)
+        for name, part in FRAME.groupby(FRAME["id"].str[-1] < "5")
+        for name in [str(name)]
+    }
+
+
+def run(study, journal, stop_after=None):
+    federation, calls = cohorts.federation(study, fresh_sites(study)), itertools.count()
+
+    def total(queries):
+        if next(calls) == stop_after:
+            raise ConnectionError
+        return federation.total(queries)
+
+    return drive(run_study(study, lambda *_: None, journal), total), federation.exchanges
+
+
+@pytest.mark.parametrize("privacy", ["guarded", "exact"])
+@pytest.mark.parametrize("stop_after", [3, 45, 70])
+def test_an_interrupted_run_ends_with_the_same_model(tmp_path, privacy, stop_after):
+    study = cohorts.study(3, privacy=privacy, trees={"trees": 40, "early_stopping": 4})
+    whole, exchanges = run(study, None)
+    with pytest.raises(ConnectionError):
+        run(study, Journal(tmp_path), stop_after)
+    if stop_after == 70:
+        (tmp_path / "trees" / "3.json").write_text('{"trees": [')  # As a power cut could leave it.
+    resumed, remaining = run(study, Journal(tmp_path))
+    assert (resumed.model_files, resumed.models) == (whole.model_files, whole.models)
+    assert (remaining < exchanges) == (stop_after > 3)
