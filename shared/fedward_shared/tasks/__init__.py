@@ -1,35 +1,38 @@
 """Clinical tasks: the part of a study that turns records into cases."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, SerializeAsAny
 
 from fedward_shared.documents import Section
-from fedward_shared.table import Table
+from fedward_shared.features.schema import unknown
+from fedward_shared.tasks.base import BaseTask
+from fedward_shared.tasks.sepsis_warning import SepsisWarning
+
+__all__ = ["TASKS", "BaseTask", "Task", "parse_task"]
+
+TASKS: dict[str, type[BaseTask]] = {"sepsis-warning": SepsisWarning}
 
 
-class Task(Section):
-    name: str
+def _by_name(data: Any) -> Any:
+    if isinstance(data, BaseTask):
+        return data
+    options = {"name": data} if isinstance(data, str) else data
+    if not isinstance(options, dict) or "name" not in options:
+        raise ValueError(f"give a task's name, alone or as `name` among its options. Use one of: {', '.join(TASKS)}")
+    if (name := str(options["name"])) not in TASKS:
+        raise ValueError(unknown(name, TASKS, "a task"))
+    return TASKS[name].model_validate(options)
 
-    @property
-    def layout(self) -> Table:
-        """The columns of the cases that the task makes."""
-        raise NotImplementedError
 
-    @property
-    def default_models(self) -> dict[str, dict[str, Any]]:
-        """The study's `models` section, where it has none."""
-        raise NotImplementedError
+# A field that takes a task's name, or its options, and holds the task's own class.
+Task = Annotated[SerializeAsAny[BaseTask], BeforeValidator(_by_name)]
 
-    @property
-    def measurements(self) -> dict[str, str]:
-        """The features whose median says something about units, each with its concept."""
-        raise NotImplementedError
 
-    @property
-    def has_utility(self) -> bool:
-        """Whether its cases carry `gains`, by which a threshold is chosen and scored."""
-        raise NotImplementedError
+class _Alone(Section):
+    task: Task
 
-    @property
-    def second_label(self) -> str | None:
-        """The name of a label that is compared with the first by Cohen's kappa, if the study asks for one."""
-        raise NotImplementedError
+
+def parse_task(data: object) -> BaseTask:
+    """Read what a study would have under `task`."""
+    return _Alone.parse({"task": data}, "").task

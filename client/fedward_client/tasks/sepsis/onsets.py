@@ -1,0 +1,57 @@
+"""When each definition of sepsis is met. Labels go by when things happened, and by results as finally corrected."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fedward_client.features.scores import score
+from fedward_client.records.model import ArrowTable, Records
+from fedward_client.tasks.events import HOUR, INSTANT, Events, is_one_of, rows_with, whole_hour
+from fedward_client.tasks.suspicion import suspicion_times
+from fedward_client.words import mentions
+from fedward_shared.tasks.words import Words
+
+_SOFA_HOURS = np.arange(-48, 25) * HOUR  # Around the suspicion.
+_SAME_DAY = 24 * HOUR
+
+
+def final_values(records: Records, concept: str) -> ArrowTable:
+    values = rows_with(records.observations, "concept", concept)
+    return values.filter(pc.is_null(values["replaced"]))
+
+
+def source_onsets(records: Records) -> Events:
+    return Events.of(final_values(records, "sepsis_onset").filter(pc.field("value") == 1))
+
+
+def sepsis3_onsets(records: Records) -> Events:
+    """Sepsis-3 (Singer et al., JAMA 2016;315:801), for each suspicion of infection.
+
+    SOFA, taken on every hour from 48 before the suspicion to 24 after it, rises 2 points above its lowest so far, as in
+    ricu. The onset is the earlier of the rise and the suspicion, as in the PhysioNet 2019 challenge, so that a case
+    before the onset sees neither.
+    """
+    systemic = records.prescriptions.filter(pc.invert(is_one_of(records.prescriptions["route"], "other")))
+    suspected = Events.distinct(systemic["patient"].to_numpy(), suspicion_times(systemic, records.cultures))
+    suspicions = suspected.times[:, None]
+    hours = whole_hour(suspicions) + _SOFA_HOURS
+    patients = np.repeat(suspected.patients, len(_SOFA_HOURS))
+    asked = Events.distinct(patients, hours.ravel())
+    sofa = np.nan_to_num(score("sofa", records, asked.patients, asked.times))
+    sofa = sofa[asked.places(patients, hours.ravel())].reshape(hours.shape)
+    risen = sofa - np.minimum.accumulate(sofa, axis=1) >= 2
+    onsets = np.minimum(hours[np.arange(len(hours)), risen.argmax(axis=1)], suspected.times)
+    septic = risen.any(axis=1)
+    return Events.distinct(suspected.patients[septic], onsets[septic])
+
+
+def qsofa_onsets(records: Records, words: Words) -> Events:
+    """The paper's label: respiratory rate over 22, systolic pressure under 100 and an infection word, within a day."""
+    infected = mentions(records.notes["text"], words.words, words.distance, words.negations, words.short_letters)
+    signs = [
+        Events.of(final_values(records, "respiratory_rate").filter(pc.field("value") > 22)),
+        Events.of(final_values(records, "sbp").filter(pc.field("value") < 100)),
+        Events.of(records.notes.select(["patient", "time"]).filter(infected)),
+    ]
+    moments = Events.union(*signs)
+    recent = [sign.last_before(moments.patients, moments.times + INSTANT) > moments.times - _SAME_DAY for sign in signs]
+    return moments[np.all(recent, axis=0)]

@@ -1,0 +1,91 @@
+"""Spells: a patient's unbroken stretches in hospital, however many stays record them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fedward_client.records.model import TEXT, ArrowTable, Records
+from fedward_client.tasks.events import HOUR, INSTANT, Events, Patients, Times, is_one_of, rows_with, whole_hour
+from fedward_shared.arrays import Bools, Ints
+from fedward_shared.kernels import kernel
+
+_END_OF_TIME = np.datetime64("9999-12-31", "us")
+
+
+@dataclass(frozen=True)
+class Spells:
+    """Sorted by patient and start. An `ongoing` spell has no recorded end, and ends with its last measurement."""
+
+    patients: Patients
+    starts: Times
+    ends: Times
+    ongoing: Bools
+
+    @classmethod
+    def of(cls, records: Records, kinds: Sequence[str]) -> Self:
+        """Join the stays of these kinds that overlap or touch."""
+        stays = rows_with(records.stays, "kind", *kinds)
+        patients, starts, ends = (stays[column].to_numpy() for column in ("patient", "time", "end"))
+        ongoing = np.isnat(ends)
+        if ongoing.any():
+            ends = np.where(ongoing, _last_seen(records, stays), ends)
+        last = _longest_so_far(patients, ends.view(np.int64))
+        first = np.ones(len(last), np.bool_)
+        first[1:] = (patients[1:] != patients[:-1]) | (starts[1:] > ends[last[:-1]])
+        last = last[np.roll(first, -1)]
+        return cls(patients[first], starts[first], ends[last], ongoing[last])
+
+    @classmethod
+    def covering(cls, hours: Events) -> Self:
+        """Return a spell for each patient, from the start of the first to the end of the last of these hours."""
+        first = np.diff(hours.patients, prepend=-1) > 0
+        starts, ends = hours.times[first] - HOUR, hours.times[np.roll(first, -1)]
+        return cls(hours.patients[first], starts, ends, np.zeros(len(ends), np.bool_))
+
+    def grid(self, step_hours: int, longest_hours: int) -> Events:
+        """Return the end of every step that a spell completes, counted from the start of the hour of admission.
+
+        An ongoing spell is taken to complete the step that it is in, so that its newest values are seen.
+        """
+        origins, step = whole_hour(self.starts), step_hours * HOUR
+        counts = np.minimum((self.ends - origins) // step + self.ongoing, longest_hours // step_hours)
+        spell = np.repeat(np.arange(len(counts)), counts)
+        steps = np.arange(len(spell)) - (np.cumsum(counts) - counts)[spell] + 1
+        return Events.distinct(self.patients[spell], origins[spell] + steps * step)
+
+    def overlapping(self, patients: Patients, starts: Times, ends: Times) -> Bools:
+        """Return whether each spell meets any of these periods."""
+        firsts = Events(self.patients, self.ends).places(patients, starts)
+        stops = Events(self.patients, self.starts).places(patients, ends + INSTANT)
+        size = len(self.ends) + 1
+        return np.cumsum(np.bincount(firsts, minlength=size) - np.bincount(stops, minlength=size))[:-1] > 0
+
+    def holding(self, cases: Events) -> Ints:
+        """Return the spell that began last before each case."""
+        return Events(self.patients, self.starts).places(cases.patients, cases.times) - 1
+
+
+def _last_seen(records: Records, stays: ArrowTable) -> Times:
+    """Return the time of each stay's last measurement, taking the stay to last until the next of its kind begins."""
+    patients, starts = stays["patient"].to_numpy(), stays["time"].to_numpy()
+    limits, kinds = np.full(len(stays), _END_OF_TIME), stays["kind"].cast(TEXT).to_numpy()
+    for kind in set(kinds):
+        alike = kinds == kind
+        later = Events.distinct(patients[alike], starts[alike]).first_from(patients[alike], starts[alike] + INSTANT)
+        limits[alike] = np.fmin(later, _END_OF_TIME)
+    facts = records.observations.select(["patient", "time", "concept"])
+    measured = Events.of(facts.filter(pc.invert(is_one_of(facts["concept"], "sepsis_onset"))))
+    return np.fmax(measured.last_before(patients, limits), starts)
+
+
+@kernel
+def _longest_so_far(patients: Patients, ends: Ints) -> Ints:
+    """Return, for each stay, the one that ends last among it and the same patient's earlier stays."""
+    longest = np.arange(len(ends))
+    for i in range(1, len(ends)):
+        if patients[i] == patients[i - 1] and ends[longest[i - 1]] > ends[i]:
+            longest[i] = longest[i - 1]
+    return longest

@@ -1,0 +1,63 @@
+"""What every task has: a feature schema, default models, and the columns that its cases make."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any, Self
+
+import yaml
+from pydantic import Field, model_validator
+
+from fedward_shared.documents import Section
+from fedward_shared.errors import FedwardError
+from fedward_shared.features import FeatureSchema
+from fedward_shared.table import Table
+from fedward_shared.vocabulary.concepts import Concept
+
+
+@cache
+def _defaults(name: str) -> Any:
+    return yaml.safe_load(files("fedward_shared.tasks").joinpath(f"{name}.yaml").read_text("utf-8"))
+
+
+class BaseTask(Section):
+    """A task's own class adds its options. The YAML file of its name holds its default `features` and `models`."""
+
+    name: str
+    features: FeatureSchema
+    concepts: dict[str, Concept] = Field(default_factory=dict)
+    second_label: str | None = None  # Compared with the first by Cohen's kappa.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_default_features(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "features" not in data:
+            return data | {"features": _defaults(cls.model_fields["name"].default)["features"]}
+        return data
+
+    @model_validator(mode="after")
+    def _check_concepts(self) -> Self:
+        try:
+            self.features.check(self.concepts)
+        except FedwardError as error:
+            raise ValueError(" ".join(error.problems)) from None
+        return self
+
+    @property
+    def layout(self) -> Table:
+        """The columns of the cases that the task makes."""
+        raise NotImplementedError
+
+    @property
+    def default_models(self) -> dict[str, dict[str, Any]]:
+        """The study's `models` section, where it has none."""
+        return {name: dict(options) for name, options in _defaults(self.name)["models"].items()}
+
+    @property
+    def measurements(self) -> dict[str, str]:
+        """The features whose median says something about units, each with its concept."""
+        return dict(self.features.measurements)
+
+    @property
+    def has_utility(self) -> bool:
+        """Whether its cases carry `gains`, by which a threshold is chosen and scored."""
+        return False
