@@ -46,7 +46,7 @@ def draft(table: Data, label: str, *, out: Place | None = None, overwrite: bool 
 
     if out is not None:
         check_new_file(Path(out), overwrite)
-    study, text = draft_study(table, label)
+    study, text = draft_study(table, str(label))
     if out is not None:
         with replacing(Path(out)) as new:
             new.write_text(text, encoding="utf-8")
@@ -83,7 +83,7 @@ def simulate(
         advance("Reading", 0, 1)
         if isinstance(sites, Mapping) and data is None and split is None:
             cases = load_sites(study, sites)
-        elif not isinstance(sites, Mapping) and data is not None:
+        elif isinstance(sites, int | None) and data is not None:
             cases = load_divided(study, data, split or "iid", sites)
         else:
             raise FedwardError("Give either --site NAME=DATA for each site, or --data DATA with --split, but not both.")
@@ -110,9 +110,9 @@ def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bo
     from fedward_shared.files import check_new_file
     from fedward_shared.model_folder import read_model
 
-    if out is not None:
-        check_new_file(Path(out), overwrite or prediction.holds_predictions(Path(out)))
     trained = read_model(Path(model))
+    if out is not None:
+        check_new_file(Path(out), overwrite or prediction.holds_predictions(Path(out), trained))
     cases = read_cases(trained.description, data, labelled=False)
     predictions = prediction.predict(trained, cases)
     for note in cases.notes:
@@ -120,6 +120,8 @@ def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bo
     if out is not None:
         prediction.write_predictions(predictions, Path(out))
     frame: pd.DataFrame = predictions.to_pandas()
+    if not isinstance(data, str | os.PathLike):
+        frame.index = data.index.set_names([None] * data.index.nlevels)
     return frame
 
 

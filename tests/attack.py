@@ -45,7 +45,7 @@ def coordinator_view(study, sites):
     drive(run_study(study, lambda *_: None), total)
     start = next(query for query, _ in seen if isinstance(query, StartBoosting))
     parts = [Site(study, cases).cohort(start.split) for cases in sites.values()]
-    bins = np.hstack([to_bins(cohort.matrix, cohort.rows, start.ensemble.edges) for cohort in parts])
+    bins = np.hstack([to_bins(cohort.matrix, cohort.rows, start.ensemble) for cohort in parts])
     sizes = np.array([len(edges) + 2 for edges in start.ensemble.edges])
     nodes, known = [], {}
     for query, numbers in seen:

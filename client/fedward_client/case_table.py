@@ -17,7 +17,7 @@ class CaseTable:
     """
 
     matrix: Floats
-    ids: Any | None  # An Arrow array of text, which may be dictionary-encoded.
+    ids: Any | None  # An Arrow array of whole numbers or text, which may be dictionary-encoded.
     times: NDArray[np.datetime64] | None = None  # The prediction times, in microseconds of UTC.
     labels: Bins | None = None
     gains: Floats | None = None  # The utility of an alarm less that of none, from -1 to 2.

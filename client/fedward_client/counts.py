@@ -5,9 +5,9 @@ import numpy as np
 from fedward_client.cases import Cohort
 from fedward_client.hashing import salted
 from fedward_client.site import Site
-from fedward_shared.arrays import Floats, Ints
-from fedward_shared.cells import COUNT_SCALE, KEY_BITS, CellCounts, FeatureCells, to_keys
-from fedward_shared.census import CountAgreement, CountClasses, CountPatients
+from fedward_shared.arrays import Floats, Ints, Rows
+from fedward_shared.cells import COUNT_SCALE, KEY_BITS, CellCounts, FeatureCells, FeatureLevels, to_keys
+from fedward_shared.census import CountAgreement, CountClasses, CountPatients, CountStays
 from fedward_shared.query import Split
 
 
@@ -15,10 +15,19 @@ def count_patients(site: Site, query: CountPatients) -> Ints:
     return np.array([len(site.cohort(query.split).starts)])
 
 
+def _rows_by_patient(site: Site, split: Split, code: int) -> Ints:
+    cohort = site.cohort(split)
+    return np.bincount(cohort.patients[cohort.labels == code])
+
+
 def count_classes(site: Site, query: CountClasses) -> Ints:
-    cohort = site.cohort(query.split)
-    by_patient = (np.bincount(cohort.patients[cohort.labels == code]) for code in range(query.classes))
-    return np.array([(rows.sum(), np.count_nonzero(rows), rows @ rows) for rows in by_patient], np.int64).T.ravel()
+    by_patient = (_rows_by_patient(site, query.split, code) for code in range(query.classes))
+    return np.array([(rows.sum(), np.count_nonzero(rows)) for rows in by_patient], np.int64).T.ravel()
+
+
+def count_stays(site: Site, query: CountStays) -> Ints:
+    by_patient = (_rows_by_patient(site, query.split, code).clip(max=cap) for code, cap in enumerate(query.caps))
+    return np.array([(rows.sum(), rows @ rows) for rows in by_patient], np.int64).T.ravel()
 
 
 def count_agreement(site: Site, query: CountAgreement) -> Ints:
@@ -31,8 +40,25 @@ def count_feature_cells(site: Site, query: FeatureCells) -> Ints:
     return count_cells(feature_sample(site, query.split, query.share), query)
 
 
+def count_feature_levels(site: Site, query: FeatureLevels) -> Ints:
+    rows, counts = _sample_rows(site, query.split, query.share), []
+    for feature, values in zip(site.study.layout.features.values(), site.cases.matrix, strict=True):
+        levels = np.nan_to_num(values[rows] + 1) if feature.categories else ~np.isnan(values[rows])
+        counts.append(np.bincount(levels.astype(np.int64), minlength=feature.levels + 1))
+    return np.concatenate(counts) * COUNT_SCALE
+
+
 def feature_sample(site: Site, split: Split, share: float) -> Ints:
-    return site.cached(("feature sample", split, share), lambda: _sample(site.cohort(split), share))
+    """Return the sorted keys of the values that `FeatureCells` counts."""
+    rows, columns = _sample_rows(site, split, share), enumerate(site.cases.matrix)
+    return site.cached(
+        ("sample keys", split, share),
+        lambda: np.concatenate([sorted_keys(values[rows]) + (j << KEY_BITS) for j, values in columns]),
+    )
+
+
+def _sample_rows(site: Site, split: Split, share: float) -> Rows:
+    return site.cached(("sample rows", split, share), lambda: _one_row_each(site.cohort(split), share))
 
 
 def count_cells(sorted_keys: Ints, query: CellCounts) -> Ints:
@@ -43,9 +69,8 @@ def sorted_keys(values: Floats) -> Ints:
     return to_keys(np.sort(values[~np.isnan(values)]))
 
 
-def _sample(cohort: Cohort, share: float) -> Ints:
-    """Return the keys of one row, chosen by its hash, of each patient in the share."""
+def _one_row_each(cohort: Cohort, share: float) -> Rows:
+    """Return one row, chosen by its hash, of each patient in the share."""
     lowest = cohort.keys == np.minimum.reduceat(cohort.keys, cohort.starts)[cohort.patients]
     _, first = np.unique(cohort.patients[lowest], return_index=True)
-    rows = np.sort(cohort.rows[lowest][first][salted(cohort.draws[cohort.starts], 0) <= share * 2.0**64])
-    return np.concatenate([sorted_keys(values[rows]) + (j << KEY_BITS) for j, values in enumerate(cohort.matrix)])
+    return np.sort(cohort.rows[lowest][first][salted(cohort.draws[cohort.starts], 0) <= share * 2.0**64])

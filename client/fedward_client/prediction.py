@@ -23,28 +23,35 @@ _FORMULA, _NUMBER = r"^[=+\-@]", r"^[+-]?\d+(\.\d+)?$"
 
 def predict(model: Model, cases: CaseTable) -> Any:
     """Return an Arrow table with a row a case, in their order. Without ids, `patient` counts the rows."""
-    classes, threshold = model.description.layout.classes, model.description.threshold
+    threshold = model.description.threshold
     rows, ensemble = np.arange(cases.matrix.shape[1], dtype=np.uint32), model.ensemble
     threads = min(os.cpu_count() or 1, 1 + len(rows) // _ROWS_A_THREAD)
     with ThreadPoolExecutor(threads) as pool:
         parts = pool.map(lambda part: Margins(ensemble, cases.matrix, part).risks(), np.array_split(rows, threads))
         risks = np.hstack(list(parts))
-    columns = {"patient": rows.astype(np.int64) + 1 if cases.ids is None else as_text(cases.ids)}
+    columns = {"patient": rows.astype(np.int64) + 1 if cases.ids is None else cases.ids}
+    if cases.ids is not None and not pa.types.is_integer(cases.ids.type):
+        columns["patient"] = as_text(cases.ids)
     if cases.times is not None:
         columns["time"] = cases.times.astype("datetime64[s]")
-    columns |= dict(zip([f"risk_{name}" for name in classes] if classes else ["risk"], risks, strict=True))
+    columns |= dict(zip(_risk_names(model), risks, strict=True))
     if threshold is not None:
         columns["alarm"] = (risks[0] >= threshold).astype(np.int8)
     return pa.table(columns)
 
 
-def holds_predictions(path: Path) -> bool:
+def _risk_names(model: Model) -> list[str]:
+    classes = model.description.layout.classes
+    return [f"risk_{name}" for name in classes] if classes else ["risk"]
+
+
+def holds_predictions(path: Path, model: Model) -> bool:
+    """Whether the file has just the columns that such a model's predictions have."""
     if not path.is_file():
         return False
-    with path.open("rb") as file:
-        first, *others = file.readline(100_000).replace(b'"', b"").strip().split(b",")
-    risks = set(others) - {b"time", b"alarm"}
-    return first == b"patient" and bool(risks) and all(name == b"risk" or name.startswith(b"risk_") for name in risks)
+    with path.open(encoding="utf-8", errors="replace") as file:
+        names = file.readline(100_000).strip().split(",")
+    return [name for name in names if name not in ("time", "alarm")] == ["patient", *_risk_names(model)]
 
 
 def write_predictions(predictions: Any, path: Path) -> None:

@@ -10,8 +10,8 @@ from fedward_client.site import Site
 from fedward_client.trees import boosting
 from fedward_shared.alarms import AlarmSums, GainHistogram
 from fedward_shared.arrays import Ints
-from fedward_shared.cells import FeatureCells, TellMedians
-from fedward_shared.census import CountAgreement, CountClasses, CountPatients
+from fedward_shared.cells import FeatureCells, FeatureLevels, TellMedians
+from fedward_shared.census import CountAgreement, CountClasses, CountPatients, CountStays
 from fedward_shared.query import Query
 from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
@@ -19,8 +19,10 @@ from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Use
 STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
     CountPatients: counts.count_patients,
     CountClasses: counts.count_classes,
+    CountStays: counts.count_stays,
     CountAgreement: counts.count_agreement,
     FeatureCells: counts.count_feature_cells,
+    FeatureLevels: counts.count_feature_levels,
     TellMedians: unit_check.compare_medians,
     StartBoosting: boosting.start_boosting,
     GrowLevel: boosting.grow_level,

@@ -4,11 +4,12 @@ import numpy as np
 
 from fedward_server.results import Agreement
 from fedward_server.steps import Step, ask, together
-from fedward_shared.census import Census, CountAgreement, CountClasses, CountPatients
+from fedward_shared.census import Census, CountAgreement, CountClasses, CountPatients, CountStays
 from fedward_shared.errors import FedwardError
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 
+_LONGEST_STAY = 4  # In the size of a patient, nobody counts for more than this many times their class's mean rows.
 _REMEDIES = {
     "test": "Add patients, raise validation.test_fraction, or set it to 0 to train without a test.",
     "validation": "Add patients, raise validation.validation_fraction, or train one model without early stopping.",
@@ -22,7 +23,10 @@ def take_census(study: Study, split: Split) -> Step[Census]:
     if patients < (fewest := study.min_patients if study.privacy == "guarded" else 1):
         raise FedwardError(f"The {split} split has {patients} patients, and needs {fewest}. {_REMEDIES[split]}")
     total = yield from ask(CountClasses(split=split, classes=len(study.layout.class_names)))
-    return Census(split, patients, *total.reshape(3, -1))
+    rows, class_patients = total.reshape(2, -1)
+    caps = _LONGEST_STAY * rows // np.maximum(class_patients, 1)
+    capped, squares = (yield from ask(CountStays(split=split, caps=caps))).reshape(2, -1)
+    return Census(split, patients, rows, class_patients, np.maximum(squares / np.maximum(capped, 1), 1))
 
 
 def count_cohort(study: Study) -> Step[dict[Split, Census]]:

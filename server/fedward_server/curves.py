@@ -69,7 +69,13 @@ class Bands:
         (negatives, positives), (all_negatives, all_positives) = self._counts, self.below[:, -1]
         gaps = self._shares[0] - self._shares[1]
         from_noise = np.sum(self.noise**2) * np.sum((gaps - gaps.mean()) ** 2) / (all_negatives + all_positives) ** 2
-        pairs = np.sum((1 - self._tied) * negatives * positives * (negatives + positives + 1)) / 12
+        sizes = np.maximum(self.noise, 1)  # A patient's rows tend to lie together in a wide band.
+        pairs = (
+            np.sum(
+                (1 - self._tied) * negatives * positives * (negatives * sizes[1] + positives * sizes[0] + sizes.prod())
+            )
+            / 12
+        )
         return float(from_noise + pairs / (all_negatives * all_positives) ** 2)
 
     def precision_curves(self) -> tuple[Curve, Curve, float]:

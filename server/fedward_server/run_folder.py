@@ -1,5 +1,6 @@
 """The folder that a run leaves. It appears whole or not at all."""
 
+import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -8,7 +9,7 @@ from fedward_server.report.page import render_report
 from fedward_server.results import ModelResults, Outcome, Results, Traffic
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import check_writable, replacing
-from fedward_shared.model_folder import MODELS, RESULTS, write_model
+from fedward_shared.model_folder import DESCRIPTION, MODELS, RESULTS, TREES, write_model
 
 REPORT, STUDY = "report.html", "study.yaml"
 
@@ -18,11 +19,19 @@ def check_free(folder: Path, overwrite: bool) -> None:
     check_writable(folder)
     if folder.exists() and not folder.is_dir():
         raise FedwardError(f"{folder}: this is a file, and a run needs a folder. Choose another name.")
-    held = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if held and (RESULTS not in held or held - {RESULTS, REPORT, STUDY, MODELS}):
+    held = _files_of_run(folder)
+    if any(not path.is_dir() and path.relative_to(folder).as_posix() not in held for path in folder.rglob("*")):
         raise FedwardError(f"{folder}: the folder already exists, with files that no run wrote. Choose another name.")
     if held and not overwrite:
         raise FedwardError(f"{folder}: a run already exists there. Choose another name, or add --overwrite.")
+
+
+def _files_of_run(folder: Path) -> set[str]:
+    try:
+        models = list(json.loads((folder / RESULTS).read_bytes())["models"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return set()
+    return {RESULTS, REPORT, STUDY} | {f"{MODELS}/{name}/{file}" for name in models for file in (DESCRIPTION, TREES)}
 
 
 def gather(outcome: Outcome, sites: Sequence[str], traffic: Traffic, baselines: dict[str, ModelResults]) -> Results:

@@ -4,13 +4,12 @@ from functools import partial
 
 from fedward_server.alarms import choose_threshold, score_alarms
 from fedward_server.census import count_cohort, label_agreement, take_census
-from fedward_server.distributions import Cells
 from fedward_server.evaluation import evaluate, log_loss
 from fedward_server.existing import may_have_seen, pinned
 from fedward_server.journal import Journal
 from fedward_server.results import ModelResults, Outcome, Progress, SplitCounts
 from fedward_server.steps import Step, ask, together
-from fedward_server.trees.binning import bin_edges, feature_cells
+from fedward_server.trees.binning import Spread, choose_bins, survey_features
 from fedward_server.trees.boosting import boost
 from fedward_server.trees.defaults import choose_settings
 from fedward_shared.census import Census
@@ -27,19 +26,19 @@ def run_study(study: Study, progress: Progress, journal: Journal | None = None) 
     training, validation, test = censuses.get("development"), None, censuses.get("test")
     second_label, has_utility = study.task and study.task.second_label, study.task and study.task.has_utility
     agreement = (yield from label_agreement(second_label, list(censuses.values()))) if second_label else None
-    settings, cells = {}, list[Cells]()
+    settings, spreads = {}, list[Spread]()
     if training:
         to_train = {name: options for name, options in study.models.items() if isinstance(options, BoostedTrees)}
         settings = {name: choose_settings(options, study, training) for name, options in to_train.items()}
         if has_utility or len(settings) > 1 or any(model.early_stopping for model in settings.values()):
             validation = yield from take_census(study, "validation")
             training = yield from take_census(study, "train")
-        cells = yield from feature_cells(study, training, max(model.bins for model in settings.values()))
+        spreads = yield from survey_features(study, training, max(model.bins for model in settings.values()))
 
     def train(name: str, training: Census) -> Step[tuple[Model, ModelResults]]:
-        edges = bin_edges(study, cells, settings[name].bins)
+        binning = choose_bins(study, spreads, settings[name].bins)
         boosted = yield from boost(
-            name, study, settings[name], edges, training, validation, partial(progress, name), journal
+            name, study, settings[name], binning, training, validation, partial(progress, name), journal
         )
         description = Description(
             name=study.name,

@@ -5,16 +5,18 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter
 
 from fedward_shared.alarms import AlarmSums, GainHistogram
-from fedward_shared.cells import FeatureCells, TellMedians
-from fedward_shared.census import CountAgreement, CountClasses, CountPatients
+from fedward_shared.cells import FeatureCells, FeatureLevels, TellMedians
+from fedward_shared.census import CountAgreement, CountClasses, CountPatients, CountStays
 from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
 
 AnyQuery = (
     CountPatients
     | CountClasses
+    | CountStays
     | CountAgreement
     | FeatureCells
+    | FeatureLevels
     | TellMedians
     | StartBoosting
     | GrowLevel

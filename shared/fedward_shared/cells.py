@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from fedward_shared.arrays import Floats, Ints, WireFloats, WireInts
-from fedward_shared.query import Part, Query, Split
+from fedward_shared.query import Count, Part, Query, Split
 
 KEY_BITS = 32
 PIECES = 4  # A cell is counted in this many equal pieces.
@@ -49,6 +49,21 @@ class FeatureCells(CellCounts):
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(PIECES * len(self.starts), COUNT_SCALE),)
+
+
+class FeatureLevels(Query):
+    """Among the rows of `FeatureCells`, for each feature: those that lack it, then those at each of its levels.
+
+    A category is a level, and a number has one level: measured. `levels` is the length of the answer.
+    """
+
+    type: Literal["feature-levels"] = "feature-levels"
+    split: Split
+    share: Annotated[float, Field(gt=0, le=1)]
+    levels: Count
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(self.levels, COUNT_SCALE),)
 
 
 class TellMedians(Query):

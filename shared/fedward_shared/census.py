@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
-from fedward_shared.arrays import Doubles, Ints
+from fedward_shared.arrays import Doubles, Ints, WireInts
 from fedward_shared.query import Part, Query, Split
 from fedward_shared.table import MAX_CLASSES
 
@@ -22,14 +21,25 @@ class CountPatients(Query):
 
 
 class CountClasses(Query):
-    """For each class: its rows, the patients who have such a row, and the sum of their squared row counts."""
+    """For each class: its rows, then for each class: the patients who have such a row."""
 
     type: Literal["count-classes"] = "count-classes"
     split: Split
     classes: Annotated[int, Field(ge=2, le=MAX_CLASSES)]
 
     def parts(self) -> tuple[Part, ...]:
-        return (Part(3 * self.classes),)
+        return (Part(2 * self.classes),)
+
+
+class CountStays(Query):
+    """For each class: the sum of its patients' numbers of such rows, each cut at its cap; then of their squares."""
+
+    type: Literal["count-stays"] = "count-stays"
+    split: Split
+    caps: WireInts
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2 * len(self.caps)),)
 
 
 class CountAgreement(Query):
@@ -44,19 +54,18 @@ class CountAgreement(Query):
 
 @dataclass(frozen=True)
 class Census:
-    """Pooled counts of one split. The arrays have one entry a class."""
+    """Pooled counts of one split. The arrays have one entry a class.
+
+    `patient_rows` is how many rows of a class the patient behind a random row of it has. Long stays pull that mean
+    up, but only so far that one of them cannot decide it.
+    """
 
     split: Split
     patients: int
     class_rows: Ints
     class_patients: Ints
-    class_squares: Ints
+    patient_rows: Doubles
 
     @property
     def rows(self) -> int:
         return int(self.class_rows.sum())
-
-    @property
-    def patient_rows(self) -> Doubles:
-        """How many rows of a class the patient behind a random row of it has: a mean that long stays pull up."""
-        return np.maximum(self.class_squares / np.maximum(self.class_rows, 1), 1)

@@ -67,6 +67,10 @@ class Feature(Section):
             raise ValueError("give the limits as [lowest, highest]")
         return self
 
+    @property
+    def levels(self) -> int:
+        return len(self.categories) if self.categories else 1
+
 
 class Table(Section):
     """A ready table, one row a case. The order of `features` is the model's column order."""

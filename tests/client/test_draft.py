@@ -71,3 +71,10 @@ def test_an_edited_study_is_not_replaced_unasked(tmp_path):
     with pytest.raises(fedward.FedwardError, match="already exists"):
         fedward.draft(FRAME, "label", out=tmp_path / "study.yaml")
     assert (tmp_path / "study.yaml").read_text() == "mine"
+
+
+def test_laboratory_names_and_signs_are_not_mistaken():
+    columns = {"PT": FRAME["age"], "年齢": FRAME["age"], "nitrite": np.where(FRAME["ph"] < 7.4, "+", "-")}
+    table = fedward.draft(FRAME.assign(**columns, icd=np.where(FRAME["age"] < 50, "0381", "V381")), "label").table
+    assert table.patient == "id" and columns.keys() <= table.features.keys()
+    assert table.features["nitrite"].categories == ("+", "-")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fedward_client.trees.histogram import Sample, gather, partition, sum_level
 from fedward_shared.trees.binning import to_bins
 from fedward_shared.trees.predictor import Margins
-from fedward_shared.trees.tree import Ensemble, Tree
+from fedward_shared.trees.tree import Binning, Ensemble, Tree
 
 seeds = st.integers(0, 2**32)
 
@@ -37,7 +37,7 @@ def test_bins(seed, rows, edges):
     values = random.choice([np.nan, *range(-5, 260)], (1, rows)).astype(np.float32)
     order, edges = random.permutation(rows).astype(np.uint32), np.arange(edges, dtype=np.float32)
     expected = np.where(np.isnan(values), 0, np.digitize(values, edges) + 1)[:, order]
-    assert (to_bins(values, order, [edges]) == expected).all()
+    assert (to_bins(values, order, Binning(edges=[edges])) == expected).all()
 
 
 @given(seeds, st.sampled_from([0, 1, 127, 128, 300]), st.sampled_from([0, 1, 300, 17_000]))

@@ -160,3 +160,31 @@ def test_a_file_that_is_no_table_is_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(FedwardError):
         load_cases(cohorts.study(), tmp_path / name)[0]
+
+
+def test_an_open_quote_is_refused(tmp_path):
+    csv(FRAME.assign(note=np.where(FRAME.index == 20, "QUOTE", "x")))(tmp_path / "t.csv")
+    (tmp_path / "t.csv").write_text((tmp_path / "t.csv").read_text().replace("QUOTE", '"looks septic'))
+    with pytest.raises(FedwardError, match="quote in row 22"):
+        load_cases(cohorts.study(), tmp_path / "t.csv")
+
+
+def test_a_workbooks_true_numbers_are_never_read_as_thousands(tmp_path):
+    frame = FRAME.assign(age=1.025, ph=7.5)
+    frame.assign(ph="7,5").to_excel(tmp_path / "t.xlsx")
+    assert_same(tmp_path / "t.xlsx", frame)
+
+
+def test_another_word_for_positive_is_not_taken_for_negative():
+    with pytest.raises(FedwardError, match="unknown category, such as 'positive'"):
+        load_cases(cohorts.study(), FRAME.assign(label="positive"))
+    assert "no row's label is 'yes'" in load_cases(cohorts.study(), FRAME.assign(label="sterile"))[1][0]
+
+
+@pytest.mark.parametrize("name", ["Sterile", "LABEL", "lable"])
+def test_a_map_that_would_be_ignored_is_refused(tmp_path, name):
+    FRAME.rename(columns={"label": "Sterile"}).to_csv(tmp_path / "t.csv")
+    maps = f"columns: {{Sterile: label}}\ncategories: {{{name}: {{yes: no, no: yes}}}}"
+    (tmp_path / "site.yaml").write_text(f"source: table\npath: t.csv\n{maps}")
+    with pytest.raises(FedwardError, match="not the study's name"):
+        load_cases(cohorts.study(), tmp_path)

@@ -32,7 +32,7 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_finished_one(run, tmp_p
     assert contents(folder) == contents(run.path)
     fedward.simulate(STUDY, 3, data=FRAME, out=folder, overwrite=True)
     assert contents(folder) != contents(run.path)
-    (folder / "notes.txt").write_text("mine")
+    (folder / "models" / "trees" / "notes.txt").write_text("mine")
     with pytest.raises(FedwardError, match="no run wrote"):
         fedward.simulate(STUDY, 2, data=FRAME, out=folder, overwrite=True)
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
@@ -122,3 +122,10 @@ def test_a_damaged_model_is_refused(run, tmp_path, key, value):
         file.write_text(text)
         with pytest.raises(FedwardError, match="damaged"):
             fedward.predict(tmp_path / "run", FRAME)
+
+
+def test_predictions_line_up_with_a_filtered_frame(run):
+    some = FRAME[FRAME["age"] > 60]
+    assert some.assign(risk=fedward.predict(run, some)["risk"])["risk"].equals(
+        fedward.predict(run, FRAME)["risk"][some.index]
+    )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import cohorts
 from fedward_server.census import take_census
 from fedward_server.distributions import choose_cuts
-from fedward_server.trees.binning import bin_edges, feature_cells
+from fedward_server.trees.binning import choose_bins, survey_features
 from fedward_simulations.loading import load_sites
 
 RANDOM = np.random.default_rng(0)
@@ -19,7 +19,7 @@ def edges_of(values, privacy="guarded", bins=32, ids=None):
     sites = load_sites(study, {str(i): frame[frame["id"] % 3 == i] for i in range(3)})
     federation = cohorts.federation(study, cohorts.sites(study, sites))
     census = federation.run(take_census(study, "development"))
-    return bin_edges(study, federation.run(feature_cells(study, census, bins)), bins)[0]
+    return choose_bins(study, federation.run(survey_features(study, census, bins)), bins).edges[0]
 
 
 @pytest.mark.parametrize("privacy", ["guarded", "exact"])

@@ -1,5 +1,7 @@
 """Federated trees beside XGBoost's."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +70,7 @@ def test_coded_categories_and_awkward_names_go_into_xgboost_as_they_are(tmp_path
     run = fedward.simulate(study, {"a": frame}, out=tmp_path / "run")
     model = xgboost.Booster(model_file=run.path / "models/trees/model.json")
     assert len(model.get_score()) == 2
-    expected = model.inplace_predict(frame[["pH [<7]", "ward"]].to_numpy())
+    expected = model.inplace_predict(frame[["pH [<7]", "ward"]].set_axis(model.feature_names, axis=1))
     np.testing.assert_allclose(fedward.predict(run, frame)["risk"], expected, atol=1e-6)
 
 
@@ -147,10 +149,32 @@ def test_defaults_grow_with_the_data_and_yield_to_the_study():
     def settings(rows, **given):
         counts = np.array([rows * 0.8, rows * 0.2], np.int64)
         options = BoostedTrees(kind="boosted-trees", **given)
-        return choose_settings(options, cohorts.study(), Census("development", rows, counts, counts, counts))
+        return choose_settings(options, cohorts.study(), Census("development", rows, counts, counts, np.ones(2)))
 
     small, large = settings(200), settings(10_000_000)
     assert small.depth < large.depth and small.bins < large.bins
     assert large.early_stopping and large.small_gradient and not small.early_stopping and not small.small_gradient
     given = settings(10_000_000, trees=7, small_gradient=0)
     assert (given.trees, given.early_stopping, given.small_gradient) == (7, 0, 0)
+
+
+def test_rare_categories_and_rare_gaps_go_the_same_way_in_xgboost(tmp_path):
+    frame = cohorts.patients(900, rows=1).assign(code=lambda rows: np.where(rows["ph"] < 7.37, -1, 300))
+    frame.loc[frame["ward"] != "icu", "ward"] = "medical"
+    frame.loc[:3, "ward"], frame.loc[4:6, ["ph", "ward"]] = "burns", np.nan
+    run = fedward.simulate(cohorts.study(features=cohorts.FEATURES | {"code": [300, -1]}), 2, data=frame, out=tmp_path)
+    model = xgboost.Booster(model_file=run.path / "models/trees/model.json")
+    assert max(max(tree["categories_sizes"], default=0) for tree in trees_of(model)) == 3
+    expected = model.inplace_predict(frame[model.feature_names].astype({"ward": "category", "code": "category"}))
+    np.testing.assert_allclose(fedward.predict(run, frame)["risk"], expected, atol=1e-6)
+
+
+def trees_of(model):
+    return json.loads(model.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+
+
+@pytest.mark.parametrize("privacy", ["guarded", "exact"])
+def test_one_very_long_stay_does_not_decide_the_defaults(privacy):
+    frame, study = cohorts.patients(2000, rows=1), cohorts.study(privacy=privacy, trees={"trees": 40})
+    long_stay = cohorts.rows_in("train", study, frame).query("label == 'yes'").iloc[[0] * 300]
+    assert cohorts.train(study, pd.concat([frame, long_stay])).models["trees"].test.auroc > 0.75

@@ -119,3 +119,11 @@ def test_a_multiclass_run_reports_what_its_predictions_score(tmp_path):
     assert list(risks) == ["risk_a", "risk_b", "risk_c"]
     assert reported.auroc == pytest.approx(metrics.roc_auc_score(test["label"], risks, multi_class="ovr"), abs=1e-4)
     assert reported.log_loss == pytest.approx(metrics.log_loss(test["label"], risks), abs=1e-5)
+
+
+def test_the_guarded_interval_holds_the_sample_auroc_when_stays_differ_widely():
+    for seed in range(12):
+        labels, risks, _ = draw(seed, 400)
+        ids = np.repeat(np.arange(400), np.random.default_rng(seed).lognormal(1.5, 1.3, 400).astype(int) + 1)
+        low, high = figures_of(labels[ids], risks[ids], "guarded", ids, seed).auroc_interval
+        assert low < metrics.roc_auc_score(labels[ids], risks[ids]) < high

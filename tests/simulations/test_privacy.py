@@ -37,3 +37,12 @@ def test_noise_of_one_row_would_not_hide_a_patient_with_many(monkeypatch):
     monkeypatch.setattr(boosting, "patient_rows", lambda _: 1.0)
     monkeypatch.setattr("fedward_client.trees.boosting.PATIENT_CAP", np.inf)
     assert attack.read_by_sign(view(wide_cohort(4000, 12), "guarded"), False)
+
+
+def test_no_root_cell_holds_a_few_patients_for_averaging_over_trees_to_find():
+    frame = wide_cohort(2000, 1).assign(dx=[f"rare {i}" if i < 60 else "ab"[i % 2] for i in range(2000)])
+    frame.loc[:2, "x0"], frame.loc[3:, "x1"] = np.nan, np.nan
+    features = {"x0": "number", "x1": "number", "x2": "number", "dx": list(frame["dx"].unique())}
+    study = cohorts.study(features=features)
+    seen = attack.coordinator_view(study, load_sites(study, {"a": frame[::2], "b": frame[1::2]}))
+    assert min(np.unique(column, return_counts=True)[1].min() for column in seen.bins) >= 7

@@ -17,6 +17,7 @@ from fedward_shared.errors import FedwardError
 
 # "None" is not here: it is a common category. A study that lists one of these as a category gets it as one.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?", ".", "-"])
+POSITIVE = {"1", "yes", "y", "t", "positive", "pos", "+", "present", "detected", "r", "resistant", "ja", "sim", "oui"}
 MISSING_CODE, UNKNOWN_CODE = -1, -2
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,4})?", re.ASCII)

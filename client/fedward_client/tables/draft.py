@@ -15,11 +15,11 @@ from fedward_shared.study import Study
 from fedward_shared.table import MAX_BINS, MAX_CLASSES
 
 _PERSON = {"patient", "pat", "pt", "subject", "subj", "person", "participant", "pseudonym", "mrn", "pid", "patid"}
-_ID = {"id", "uuid", "guid", "identifier", "nbr", "no", "nr", "num", "number", "key"}
+_ALWAYS_ID = {"id", "uuid", "guid", "identifier"}
+_ID = _ALWAYS_ID | {"nbr", "no", "nr", "num", "number", "key"}
 _RECORD = {"encounter", "visit", "stay", "admission", "hadm", "icustay", "case", "record", "episode", "sample", "row"}
 _PERSONAL = {"surname", "firstname", "lastname", "birthdate", "dob", "address", "phone", "email", "ssn", "nhs"}
 _CODED = {"sex", "gender", "race", "ethnicity", "code", "type", "category", "group", "ward", "site", "hospital", "id"}
-_POSITIVE = {"1", "yes", "y", "t", "positive", "pos", "+", "present", "detected", "r", "resistant", "ja", "sim", "oui"}
 _DATE = re.compile(r"\d{1,4}[-./]\w{1,3}[-./]\d{2,4}([ T].*)?|\d{1,2}:\d{2}(:.*)?")
 _MOST_CODES = 30
 
@@ -35,7 +35,7 @@ class _Profile:
 
     @classmethod
     def of(cls, name: str, column: Column) -> "_Profile":
-        words = {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+        words = {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+", name)}
         words |= {
             part
             for word in words
@@ -48,8 +48,8 @@ class _Profile:
         counts: dict[str, int] = {}
         rows = np.bincount(places, minlength=len(texts)).tolist()
         for count, text in sorted(zip(rows, texts, strict=True), reverse=True):
-            if text.casefold() not in cells.MISSING:
-                commonest = spellings.setdefault(cells.loose(text), text)
+            if text.casefold() not in cells.MISSING or (text == "-" and "+" in texts):
+                commonest = spellings.setdefault(text if re.match(r"0\d", text) else cells.loose(text), text)
                 counts[commonest] = counts.get(commonest, 0) + count
         numbers = {text: next(iter(found.values())) for text in counts if (found := cells.readings(text))}
         return cls(words, len(places), counts, numbers)
@@ -69,19 +69,16 @@ class _Profile:
 
     @property
     def names_patients(self) -> bool:
-        return (
-            bool(self.words & _PERSON)
-            and self.words <= _PERSON | _ID | {"unique", "name", "code"}
-            and len(self.counts) > 2
+        # By itself, PT is the prothrombin time.
+        by_name = (
+            self.words & _PERSON and self.words <= _PERSON | _ID | {"unique", "name", "code"} and self.words != {"pt"}
         )
+        return bool(by_name) and self.whole and len(self.counts) > 2
 
     @property
     def names_records(self) -> bool:
         filled, spread = sum(self.counts.values()), len(self.counts)
-        by_name = bool(self.words & {"id", "uuid", "guid", "identifier"}) or self.words <= _RECORD | _ID | {
-            "index",
-            "unnamed",
-        }
+        by_name = bool(self.words & _ALWAYS_ID) or set() < self.words <= _RECORD | _ID | {"index", "unnamed"}
         all_differ = spread == filled >= 100 and (not self.numbers or np.ptp(list(self.numbers.values())) < 2 * filled)
         return self.whole and (all_differ or (by_name and spread > min(_MOST_CODES, filled / 2)))
 
@@ -114,7 +111,9 @@ def _label(profile: _Profile) -> tuple[dict[str, Any], str]:
     if len(values) > 2:
         return {"classes": values}, ""
     loose = [cells.loose(value) for value in values]
-    named = [value for value, form in zip(values, loose, strict=True) if form in _POSITIVE and set(loose) != {"1", "2"}]
+    named = [
+        value for value, form in zip(values, loose, strict=True) if form in cells.POSITIVE and set(loose) != {"1", "2"}
+    ]
     rarer = values[loose.index(cells.loose(min(profile.counts, key=profile.counts.__getitem__)))]
     positive = named[0] if len(named) == 1 else rarer
     remark = "" if len(named) == 1 else f"Check `positive`: '{positive}' was chosen because it is the rarer value."
@@ -151,6 +150,7 @@ def draft_study(data: Data, label: str) -> tuple[Study, str]:
     remarks = [
         "Drafted by Fedward. Remove every feature that would not be known at the time of prediction.",
         remark,
+        f"Each value of '{patient['patient']}' is taken to be one patient." if patient else "",
         "" if patient else "No patient id was found. If a patient can have several rows, name its column as `patient`.",
         *(f"Left out: {line}." for line in left_out if not line.startswith(f"{patient.get('patient')}: ")),
     ]

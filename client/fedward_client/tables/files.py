@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -80,6 +81,7 @@ def _from_frame(frame: "pd.DataFrame") -> Sheet:
 
     def read(i: int) -> Column:
         column = frame.iloc[:, i]
+        column = column.sparse.to_dense() if hasattr(column, "sparse") else column
         return pa.array(column.astype("string") if column.dtype == object else column)
 
     return Sheet([str(name) for name in frame.columns], len(frame), read, range(1, len(frame) + 1))
@@ -141,6 +143,12 @@ def _from_text(path: Path, expected: set[str]) -> Sheet:
             f"{path}: row {uneven[0]} does not have the header's {len(names)} cells ({len(uneven):,} such in all). "
             f"Remove notes under the table, and put quotes around values that hold {delimiter!r}."
         )
+    if text.count("\n") > header + len(table):
+        # A quote that is left open swallows the rows after it, which then show as lines of one cell.
+        swallowed = rf"\n([^\n]*{re.escape(delimiter)}){{{min(len(names) - 1, 100)}}}"
+        for column in table.columns:
+            if (row := pc.index(pc.match_substring_regex(column, swallowed), True).as_py()) >= 0:
+                raise FedwardError(f"{path}: a quote in row {header + row + 1} is not closed. Close it, or remove it.")
     return _from_cells(names, table.slice(1), header + 2)
 
 
@@ -150,8 +158,11 @@ def _from_workbook(path: Path, expected: set[str]) -> Sheet:
     if path.stat().st_size > MAX_WORKBOOK_BYTES:
         raise FedwardError(f"{path}: a workbook can have at most {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
     try:
-        book = python_calamine.CalamineWorkbook.from_path(path, load_merged_cells=False)
-        pages = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        book = python_calamine.CalamineWorkbook.from_path(path)
+        pages = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
     except python_calamine.CalamineError:
         raise _unreadable(path) from None
     headers = {
@@ -170,7 +181,10 @@ def _from_workbook(path: Path, expected: set[str]) -> Sheet:
 
 
 def _text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    """Spell a number so that it cannot be taken for one with a thousands separator."""
+    if not isinstance(cell, float):
+        return str(cell)
+    return str(int(cell)) if cell.is_integer() else re.sub(r"\.\d{3}$", r"\g<0>0", str(cell))
 
 
 def _from_cells(names: Sequence[str], table: Any, first_row: int) -> Sheet:

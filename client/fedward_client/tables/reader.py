@@ -12,7 +12,7 @@ from fedward_client.case_table import CaseTable
 from fedward_client.tables import cells
 from fedward_client.tables.cells import MISSING_CODE, UNKNOWN_CODE
 from fedward_client.tables.files import Column
-from fedward_client.tables.source import SITE_FILE, Data, open_data
+from fedward_client.tables.source import SITE_FILE, Data, describe, open_data
 from fedward_shared.arrays import Bins, Doubles, Floats, Ints
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.kernels import kernel
@@ -30,8 +30,20 @@ class TableReader:
         self._table, self._wanted = table, [*filter(None, [table.patient, table.time, table.label]), *table.features]
         self.sheet, self._renames = open_data(data, self._wanted)
         self._own_names = {name: own for own, name in self._renames.columns.items()}
+        named = {*self._renames.categories, *self._renames.not_measured}
+        if strangers := sorted(name for name in named if name not in self._wanted and self._looks_meant(name)):
+            raise FedwardError(
+                f"{describe(data)}: {SITE_FILE}: '{strangers[0]}' is not the study's name for that column. "
+                "Under `categories` and `not_measured`, write it exactly as the study does."
+            )
         self._marks: dict[str, bool] = {}
         self.notes: list[str] = []
+
+    def _looks_meant(self, name: str) -> bool:
+        """A site's file may serve studies with other columns, so a name is wrong only if it is ours or nobody's."""
+        renamed = {fold(own): theirs for own, theirs in self._renames.columns.items()}.get(fold(name), name)
+        maps_nothing = name in self._renames.categories and self.sheet.find(self._own_names.get(name, name)) is None
+        return maps_nothing or fold(renamed) in map(fold, self._wanted)
 
     def case_table(self, labelled: bool) -> CaseTable:
         """For prediction, the label is not read, and the id and the time may be absent."""
@@ -41,6 +53,8 @@ class TableReader:
         with problems.at(f"column '{table.patient}'"):
             if table.patient and (labelled or self._find(table.patient) is not None):
                 ids = self._ids(table.patient)
+            elif table.patient:
+                self.notes.append(f"there is no column '{table.patient}', so `patient` is each row's number.")
         with problems.at(f"column '{table.time}'"):
             if table.time and (labelled or self._find(table.time) is not None):
                 times = self._times(table.time)
@@ -81,12 +95,15 @@ class TableReader:
         raise FedwardError(f"it is missing.{hint} Add it, or name it under `columns` in {SITE_FILE}{never}.")
 
     def _ids(self, name: str) -> Column:
-        """Return the patients' ids as text. A row of units or of totals is found out here."""
-        ids = cells.as_text(self.column(name))
+        """Return the patients' ids, as whole numbers if so stored and else as text. A row of units or of totals is found out here."""
+        column = self.column(name)
+        ids = cells.as_text(column)
+        if pc.any(pc.ends_with(ids, ".0")).as_py():  # As pandas writes whole numbers that it has held as floats.
+            ids = pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
         blank = pc.or_(pc.is_null(ids), pc.is_in(pc.utf8_lower(ids), pa.array(_NOT_IDS, ids.type)))
         if pc.any(blank).as_py():
             raise FedwardError(f"there is no id in {self.sheet.locate(np.asarray(blank))}. Fill it in, or remove them.")
-        return ids
+        return column if pa.types.is_integer(column.type) else ids
 
     def _times(self, name: str) -> NDArray[np.datetime64]:
         """Only the year-first spelling is read, since 01/02/2024 is two different days."""
@@ -111,6 +128,10 @@ class TableReader:
         negative, positive = self._table.class_names
         codes = cells.category_codes(texts, [positive], self._renames.categories.get(self._table.label, {}))
         counts = np.bincount(places) * (codes == UNKNOWN_CODE)
+        if counts.any() and not (codes == 0).any():
+            if {cells.loose(positive), cells.loose(texts[counts.argmax()])} <= cells.POSITIVE:
+                return negative, positive  # Another word for positive is unknown, not negative.
+            self.notes.append(f"no row's label is '{positive}'. If it is spelt otherwise here, map it.")
         renamed = [name for name in self._renames.categories.get(self._table.label, {}).values() if name != positive]
         return next(filter(None, renamed), texts[counts.argmax()] if counts.any() else negative), positive
 

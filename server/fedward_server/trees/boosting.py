@@ -11,12 +11,12 @@ from fedward_server.steps import Step, ask, together
 from fedward_server.trees.defaults import Settings, patient_rows
 from fedward_server.trees.grower import Grower
 from fedward_server.trees.splitting import Columns
-from fedward_shared.arrays import Doubles, Floats
+from fedward_shared.arrays import Doubles
 from fedward_shared.census import Census
 from fedward_shared.query import Wire
 from fedward_shared.study import Study
 from fedward_shared.trees.queries import AddTrees, StartBoosting, Units, UseTrees
-from fedward_shared.trees.tree import Ensemble, Tree
+from fedward_shared.trees.tree import Binning, Ensemble, Tree
 from fedward_shared.trees.xgboost_format import NodeStatistics
 
 
@@ -58,7 +58,7 @@ def boost(
     name: str,
     study: Study,
     settings: Settings,
-    edges: tuple[Floats, ...],
+    binning: Binning,
     training: Census,
     validation: Census | None,
     progress: Callable[[int, int], None],
@@ -66,7 +66,7 @@ def boost(
 ) -> Step[Boosted]:
     """Train on from what the journal holds, and leave the sites holding the finished model under `name`."""
     shares = [training.class_rows[code] / training.rows for code in study.layout.outcomes]
-    start = Ensemble(edges=edges, base_margins=tuple(_margins(shares).tolist()))
+    start = Ensemble(edges=binning.edges, merged=binning.merged, base_margins=tuple(_margins(shares).tolist()))
     outcomes = range(len(start.base_margins))
     units = Units.of(training.rows, patient_rows(training), len(outcomes))
     grower = Grower(
@@ -79,7 +79,7 @@ def boost(
         min_child_weight=settings.min_child_weight,
         min_patients=study.min_patients,
     )
-    cells = np.array([len(feature_edges) + 2 for feature_edges in edges])
+    cells = np.array([len(edges) + 2 for edges in binning.edges])
     categorical = np.array([feature.kind == "category" for feature in study.layout.features.values()])
 
     def columns(round_: int, outcome: int) -> Columns:

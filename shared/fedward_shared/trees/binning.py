@@ -1,28 +1,29 @@
 """From values to bins."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fedward_shared.arrays import Bins, Floats, Rows
 from fedward_shared.kernels import kernel
+from fedward_shared.trees.tree import Binning
 
 _BLOCK = 1024
 
 
-def to_bins(matrix: Floats, rows: Rows, edges: Sequence[Floats]) -> Bins:
+def to_bins(matrix: Floats, rows: Rows, binning: Binning) -> Bins:
     """Bin the given rows of a (features, rows) matrix, into an array of shape (features, len(rows))."""
     bins = np.empty((len(matrix), len(rows)), np.uint8)
     places = np.argsort(rows).astype(np.uint32)  # Values are read in the order in which they lie.
     rising = rows[places]
-    for values, feature_edges, out in zip(matrix, edges, bins, strict=True):
-        padding = np.full(-len(feature_edges) % 8, np.nan, np.float32)
-        _bin_column(values, rising, places, np.concatenate([feature_edges, padding]), out)
+    for j, (values, edges, out) in enumerate(zip(matrix, binning.edges, bins, strict=True)):
+        final, merged = np.arange(256, dtype=np.uint8), binning.merged.get(j, {})
+        final[list(merged)] = list(merged.values())
+        padded = np.concatenate([edges, np.full(-len(edges) % 8, np.nan, np.float32)])
+        _bin_column(values, rising, places, padded, final, out)
     return bins
 
 
 @kernel
-def _bin_column(values: Floats, rows: Rows, places: Rows, edges: Floats, out: Bins) -> None:
+def _bin_column(values: Floats, rows: Rows, places: Rows, edges: Floats, final: Bins, out: Bins) -> None:
     # Comparing a block with every edge, eight at a time, vectorises, which a binary search does not.
     block = np.zeros(_BLOCK, np.float32)
     counts = np.empty(_BLOCK, np.int32)
@@ -39,4 +40,4 @@ def _bin_column(values: Floats, rows: Rows, places: Rows, edges: Floats, out: Bi
                 counts[i] += (value >= e0) + (value >= e1) + (value >= e2) + (value >= e3)
                 counts[i] += (value >= e4) + (value >= e5) + (value >= e6) + (value >= e7)
         for i in range(len(target)):
-            out[target[i]] = counts[i]
+            out[target[i]] = final[np.uint8(counts[i])]

@@ -18,7 +18,7 @@ class Margins:
     """The margins of some rows under a model that may still grow. `values` has shape (outcomes, rows)."""
 
     def __init__(self, ensemble: Ensemble, matrix: Floats, rows: Rows) -> None:
-        self.bins = to_bins(matrix, rows, ensemble.edges)
+        self.bins = to_bins(matrix, rows, ensemble)
         self.values = np.repeat(np.array(ensemble.base_margins, np.float32)[:, None], len(rows), axis=1)
         for trees in ensemble.rounds:
             self.add(trees)

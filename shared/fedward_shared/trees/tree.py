@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from fedward_shared.arrays import Ints, WireFloats, WireInts
-from fedward_shared.query import Wire
+from fedward_shared.query import Count, Wire
 from fedward_shared.study import MAX_DEPTH
 from fedward_shared.table import MAX_BINS
 
@@ -31,6 +31,7 @@ def _check_edges(edges: np.ndarray) -> np.ndarray:
 
 
 Splits = Annotated[WireInts, AfterValidator(_as_splits)]
+Bin = Annotated[int, Field(ge=0, le=MAX_BINS)]
 Edges = tuple[Annotated[WireFloats, AfterValidator(_check_edges)], ...]
 
 
@@ -47,9 +48,24 @@ class Tree(Wire):
         return self
 
 
-class Ensemble(Wire):
-    """A boosted model. It has a margin an outcome; a round adds a tree to each."""
+class Binning(Wire):
+    """`merged` has, by feature, the bins that too few patients are in, each with the bin that it counts as."""
 
     edges: Edges
+    merged: dict[Count, dict[Bin, Bin]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(
+            j >= len(self.edges) or max(to.values(), default=0) > len(self.edges[j]) + 1
+            for j, to in self.merged.items()
+        ):
+            raise ValueError("a bin is merged into one that does not exist")
+        return self
+
+
+class Ensemble(Binning):
+    """A boosted model. It has a margin an outcome; a round adds a tree to each."""
+
     base_margins: Annotated[tuple[float, ...], Field(min_length=1)]
     rounds: tuple[tuple[Tree, ...], ...] = ()

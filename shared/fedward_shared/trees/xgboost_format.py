@@ -2,8 +2,9 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pydantic import AliasPath, BaseModel, Field
 from fedward_shared.arrays import Floats, WireFloats
 from fedward_shared.query import Wire
 from fedward_shared.table import MAX_BINS, Feature, Table
-from fedward_shared.trees.tree import Ensemble, Tree
+from fedward_shared.trees.tree import Binning, Ensemble, Tree
 
 _NO_PARENT = 2**31 - 1
 _UNDER_EVERYTHING = float(np.finfo(np.float32).min)  # The threshold that sends every value right: measured or not?
@@ -45,8 +46,11 @@ def _encoder(features: Sequence[Feature]) -> dict[str, Any]:
     for feature in features:
         names, codes = [name.encode() for name in feature.categories or ()], _codes(feature)
         if names and names == [b"%d" % code for code in codes]:
-            orders.append(list(range(max(codes) + 1)))
-            columns.append({"type": 15, "values": orders[-1]})  # 15 is int64
+            names, codes = [], []  # Such a column goes in as the numbers that it is, so there is nothing to recode.
+        if names and all(re.fullmatch(rb"0|-?[1-9]\d{0,17}", name) for name in names):
+            numbers = [int(name) for name in names]
+            orders.append(sorted(codes, key=numbers.__getitem__))
+            columns.append({"type": 15, "values": numbers})  # 15 is int64
         else:
             orders.append(sorted(codes, key=names.__getitem__))
             offsets = [0, *accumulate(map(len, names))] if names else []
@@ -57,21 +61,25 @@ def _encoder(features: Sequence[Feature]) -> dict[str, Any]:
     return {"enc": columns, "feature_segments": segments, "sorted_idx": [code for order in orders for code in order]}
 
 
-def _write_tree(
-    tree: Tree, statistics: NodeStatistics, edges: Sequence[Floats], codes: Sequence[list[int]]
-) -> dict[str, Any]:
+def _write_tree(tree: Tree, statistics: NodeStatistics, binning: Binning, codes: Sequence[list[int]]) -> dict[str, Any]:
     size = len(tree.values)
     parents, lefts, rights, conditions = [_NO_PARENT] * size, [-1] * size, [-1] * size, tree.values.tolist()
     indices, default_left, kinds = [0] * size, [0] * size, [0] * size
-    categories = {}
-    for s, (node, feature, low, _, missing_right) in enumerate(tree.splits.tolist()):
+    edges, categories = binning.edges, {}
+    for s, (node, feature, low, high, missing_right) in enumerate(tree.splits.tolist()):
         lefts[node], rights[node] = 2 * s + 1, 2 * s + 2
         parents[2 * s + 1] = parents[2 * s + 2] = node
-        indices[node], default_left[node] = feature, 1 - missing_right
+        merged = binning.merged.get(feature, {})
+        indices[node], default_left[node] = (
+            feature,
+            int(not (low <= merged[0] <= high if 0 in merged else missing_right)),
+        )
         if codes[feature]:
-            kinds[node], conditions[node], categories[node] = 1, 0.0, codes[feature][low - 1]
+            kinds[node], conditions[node] = 1, 0.0
+            categories[node] = sorted(code for b, code in enumerate(codes[feature], 1) if merged.get(b, b) == low)
         else:
             conditions[node] = float(edges[feature][low - 2]) if low > 1 else _UNDER_EVERYTHING
+    sizes = [len(categories[node]) for node in sorted(categories)]
     return {
         "tree_param": {
             "num_deleted": "0",
@@ -89,10 +97,10 @@ def _write_tree(
         "base_weights": tree.values.tolist(),
         "sum_hessian": statistics.hessians.tolist(),
         "loss_changes": statistics.gains.tolist(),
-        "categories": [categories[node] for node in sorted(categories)],
+        "categories": [code for node in sorted(categories) for code in categories[node]],
         "categories_nodes": sorted(categories),
-        "categories_segments": list(range(len(categories))),
-        "categories_sizes": [1] * len(categories),
+        "categories_segments": [0, *accumulate(sizes)][:-1],
+        "categories_sizes": sizes,
     }
 
 
@@ -101,7 +109,7 @@ def write_xgboost(ensemble: Ensemble, statistics: Sequence[NodeStatistics], tabl
     features, outcomes = list(table.features.values()), len(ensemble.base_margins)
     codes = [_codes(feature) for feature in features]
     pairs = zip((tree for trees in ensemble.rounds for tree in trees), statistics, strict=True)
-    trees = [{"id": i, **_write_tree(*pair, ensemble.edges, codes)} for i, pair in enumerate(pairs)]
+    trees = [{"id": i, **_write_tree(*pair, ensemble, codes)} for i, pair in enumerate(pairs)]
     if outcomes == 1:
         base = [1 / (1 + math.exp(-ensemble.base_margins[0]))]
         objective = {"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}
@@ -139,6 +147,7 @@ class _SavedTree(BaseModel, defer_build=True):
     default_left: list[bool]
     categories: list[int]
     categories_nodes: list[int]
+    categories_sizes: list[int]
 
     @property
     def parents(self) -> list[int]:
@@ -168,12 +177,20 @@ def read_xgboost(text: str, table: Table) -> Ensemble:
     ordered = [sorted(values - {_UNDER_EVERYTHING}) for values in thresholds]
     lows = [{_UNDER_EVERYTHING: 1} | {value: i + 2 for i, value in enumerate(values)} for values in ordered]
 
+    merged: dict[int, dict[int, int]] = {}
+
     def read_tree(tree: _SavedTree) -> Tree:
-        categories, splits = dict(zip(tree.categories_nodes, tree.categories, strict=True)), []
+        listed, splits = iter(tree.categories), []
+        groups = {
+            node: list(islice(listed, size))
+            for node, size in zip(tree.categories_nodes, tree.categories_sizes, strict=True)
+        }
         for node in tree.parents:
             feature = tree.split_indices[node]
             if codes[feature]:
-                low = high = codes[feature].index(categories[node]) + 1
+                low, *others = (codes[feature].index(code) + 1 for code in groups[node])
+                high = low
+                merged.setdefault(feature, {}).update(dict.fromkeys(others, low))
             else:
                 low, high = lows[feature][tree.split_conditions[node]], MAX_BINS
             splits.append((node, feature, low, high, not tree.default_left[node]))
@@ -185,6 +202,7 @@ def read_xgboost(text: str, table: Table) -> Ensemble:
             category_edges(feature) if feature.categories else np.array(values, np.float32)
             for feature, values in zip(features, ordered, strict=True)
         ),
+        merged=merged,
         base_margins=base if len(base) > 1 else (math.log(base[0] / (1 - base[0])),),
         rounds=tuple(tuple(trees[i : i + len(base)]) for i in range(0, len(trees), len(base))),
     )
