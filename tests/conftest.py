@@ -15,3 +15,10 @@ def reference():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FEDWARD_REFERENCE_DATA does not name a folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEDWARD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

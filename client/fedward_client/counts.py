@@ -32,8 +32,9 @@ def count_stays(site: Site, query: CountStays) -> Ints:
 
 def count_agreement(site: Site, query: CountAgreement) -> Ints:
     cohort = site.cohort(query.split)
-    second = site.cases.extras["second_labels"][cohort.rows] == 1
-    return np.array([second.sum(), np.sum(second & (cohort.labels == 1))])
+    labels = cohort.labels, site.cases.extras["second_labels"][cohort.rows]
+    first, second = (np.maximum.reduceat(values, cohort.starts) == 1 for values in labels)
+    return np.array([first.sum(), second.sum(), np.sum(first & second)])
 
 
 def count_feature_cells(site: Site, query: FeatureCells) -> Ints:

@@ -20,7 +20,7 @@ class _Pointer(Section):
     model_config = ConfigDict(extra="ignore")
 
     data: Path | None = None
-    source: object = None
+    source: object = "table"
 
 
 def resolve(path: Path) -> Path:

@@ -57,9 +57,7 @@ def count_cohort(study: Study) -> Step[dict[Split, Census]]:
 
 def label_agreement(second_label: str, censuses: list[Census]) -> Step[Agreement]:
     totals = yield from together(ask(CountAgreement(split=census.split)) for census in censuses)
-    rows = sum(census.rows for census in censuses)
-    first = sum(int(census.class_rows[1]) for census in censuses) / rows
-    second, both = (np.sum(totals, axis=0) / rows).tolist()
+    first, second, both = (np.sum(totals, axis=0) / sum(census.patients for census in censuses)).tolist()
     by_chance = first * (1 - second) + second * (1 - first)
     kappa = 1 - (first + second - 2 * both) / by_chance if by_chance else None
     return Agreement(second_label=second_label, kappa=kappa)

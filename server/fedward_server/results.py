@@ -55,7 +55,7 @@ class AlarmFigures(Record):
 
 
 class Agreement(Record):
-    """Cohen's kappa between the label and a second one, over all cases. None if neither ever varies."""
+    """Cohen's kappa between the label and a second one, over all patients. None if neither ever varies."""
 
     second_label: str
     kappa: float | None

@@ -31,8 +31,7 @@ def run_study(study: Study, progress: Progress, journal: Journal | None = None) 
         to_train = {name: options for name, options in study.models.items() if isinstance(options, BoostedTrees)}
         settings = {name: choose_settings(options, study, training) for name, options in to_train.items()}
         if has_utility or len(settings) > 1 or any(model.early_stopping for model in settings.values()):
-            validation = yield from take_census(study, "validation")
-            training = yield from take_census(study, "train")
+            validation, training = yield from together([take_census(study, "validation"), take_census(study, "train")])
         spreads = yield from survey_features(study, training, max(model.bins for model in settings.values()))
 
     def train(name: str, training: Census) -> Step[tuple[Model, ModelResults]]:

@@ -43,13 +43,13 @@ class CountStays(Query):
 
 
 class CountAgreement(Query):
-    """The rows that the task's second label calls positive, and those that both labels do."""
+    """The patients who are ever positive by the label, by the task's second label, and by both."""
 
     type: Literal["count-agreement"] = "count-agreement"
     split: Split
 
     def parts(self) -> tuple[Part, ...]:
-        return (Part(2),)
+        return (Part(3),)
 
 
 @dataclass(frozen=True)

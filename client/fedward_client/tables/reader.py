@@ -95,7 +95,7 @@ class TableReader:
         raise FedwardError(f"it is missing.{hint} Add it, or name it under `columns` in {SITE_FILE}{never}.")
 
     def _ids(self, name: str) -> Column:
-        """Return the patients' ids, as whole numbers if so stored and else as text. A row of units or of totals is found out here."""
+        """Return the ids, as whole numbers or as text. A row of units or of totals is found out here."""
         column = self.column(name)
         ids = cells.as_text(column)
         if pc.any(pc.ends_with(ids, ".0")).as_py():  # As pandas writes whole numbers that it has held as floats.
