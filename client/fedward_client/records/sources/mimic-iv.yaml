@@ -1,0 +1,326 @@
+# MIMIC-IV 2 and 3 as PhysioNet hands them out: the folders hosp, icu and note, as CSV, gzipped CSV or Parquet.
+format: 1
+
+inputs:
+  patients:
+    files: ["**/hosp/patients.csv*", "**/hosp/patients.parquet", "patients.csv*", "patients.parquet"]
+    columns: [subject_id, gender, anchor_age, anchor_year]
+    optional_columns: [dod]
+  admissions:
+    files: ["**/admissions.csv*", "**/admissions.parquet"]
+    columns: [subject_id, hadm_id, admittime, dischtime]
+    optional_columns: [deathtime, admission_type]
+  transfers:
+    files: ["**/transfers.csv*", "**/transfers.parquet"]
+    columns: [subject_id, transfer_id, eventtype, careunit, intime, outtime]
+    optional: true
+  icustays:
+    files: ["**/icustays.csv*", "**/icustays.parquet"]
+    columns: [subject_id, stay_id, intime, outtime]
+    optional_columns: [first_careunit]
+    optional: true
+  labevents:
+    files: ["**/labevents.csv*", "**/labevents.parquet"]
+    columns: [subject_id, specimen_id, itemid, charttime, value, valuenum, valueuom]
+    optional_columns: [storetime, comments]
+    optional: true
+  d_labitems:
+    files: ["**/d_labitems.csv*", "**/d_labitems.parquet"]
+    columns: [itemid, label, fluid]
+    optional: true
+  chartevents:
+    files: ["**/chartevents.csv*", "**/chartevents.parquet"]
+    columns: [subject_id, itemid, charttime, value, valuenum, valueuom]
+    optional_columns: [storetime]
+    optional: true
+  d_items:
+    files: ["**/d_items.csv*", "**/d_items.parquet"]
+    columns: [itemid, label]
+    optional: true
+  outputevents:
+    files: ["**/outputevents.csv*", "**/outputevents.parquet"]
+    columns: [subject_id, itemid, charttime, value, valueuom]
+    optional_columns: [storetime]
+    optional: true
+  inputevents:
+    files: ["**/inputevents.csv*", "**/inputevents.parquet"]
+    columns: [subject_id, itemid, starttime, endtime, rate, rateuom]
+    optional_columns: [storetime]
+    optional: true
+  procedureevents:
+    files: ["**/procedureevents.csv*", "**/procedureevents.parquet"]
+    columns: [subject_id, itemid, starttime, endtime]
+    optional: true
+  omr:
+    files: ["**/omr.csv*", "**/omr.parquet"]
+    columns: [subject_id, chartdate, result_name, result_value]
+    optional: true
+  prescriptions:
+    files: ["**/prescriptions.csv*", "**/prescriptions.parquet"]
+    columns: [subject_id, hadm_id, pharmacy_id, starttime, stoptime, drug, route]
+    optional_columns: [poe_id, dose_val_rx, dose_unit_rx]
+    optional: true
+  poe:
+    files: ["**/poe.csv*", "**/poe.parquet"]
+    columns: [poe_id, ordertime]
+    optional: true
+  microbiologyevents:
+    files: ["**/microbiologyevents.csv*", "**/microbiologyevents.parquet"]
+    columns:
+      [subject_id, micro_specimen_id, chartdate, charttime, spec_type_desc, org_name, isolate_num, ab_name,
+       interpretation]
+    optional_columns: [storedate, storetime]
+    optional: true
+  diagnoses_icd:
+    files: ["**/diagnoses_icd.csv*", "**/diagnoses_icd.parquet"]
+    columns: [subject_id, hadm_id, icd_code, icd_version]
+    optional: true
+  procedures_icd:
+    files: ["**/procedures_icd.csv*", "**/procedures_icd.parquet"]
+    columns: [subject_id, hadm_id, chartdate, icd_code, icd_version]
+    optional: true
+  written:
+    files: ["**/discharge.csv*", "**/discharge.parquet", "**/radiology.csv*", "**/radiology.parquet"]
+    columns: [subject_id, charttime, storetime, text]
+    optional: true
+
+helpers:
+  # The columns that end in `date` hold a midnight that is no time of day.
+  day_of: CREATE TEMP MACRO day_of(moment) AS left(moment::VARCHAR, 10)
+
+  # A blood gas names its kind of sample in a row of its own.
+  arterial: |
+    SELECT DISTINCT specimen_id FROM labevents
+    WHERE itemid = '52033' AND (value::VARCHAR LIKE 'ART%' OR comments::VARCHAR LIKE 'ART%')
+
+  # De-identification blanks some `value`s, and a result beyond the assay's range is often only in the comment.
+  laboratory: |
+    SELECT subject_id AS patient, charttime AS time, storetime AS known, itemid::VARCHAR AS code,
+      coalesce(valuenum::VARCHAR, nullif(value::VARCHAR, '___'),
+        nullif(regexp_extract(comments::VARCHAR, '^\s*((?:[<>]=?|(?:LESS|GREATER) THAN)\s*\d*\.?\d+)\.?(?:\s|$)', 1), '')
+      ) AS value,
+      valueuom::VARCHAR AS unit, label || ', ' || fluid AS label,
+      CASE WHEN itemid IN ('50817', '50818', '50821') AND arterial.specimen_id IS NULL
+        THEN 'not an arterial sample' END AS set_aside
+    FROM labevents
+    LEFT JOIN (SELECT itemid::VARCHAR AS item, label, fluid FROM d_labitems) ON item = itemid::VARCHAR
+    LEFT JOIN arterial USING (specimen_id)
+
+  # A tube scores 1 for speech, which says nothing of the brain. As in mimic-code, it is not held against the patient.
+  charted: |
+    SELECT subject_id AS patient, charttime AS time, storetime AS known, itemid::VARCHAR AS code,
+      coalesce(valuenum::VARCHAR, value::VARCHAR) AS value, valueuom::VARCHAR AS unit, label,
+      CASE WHEN itemid = '223900' AND value::VARCHAR = 'No Response-ETT'
+        THEN 'speech cannot be scored through a tube' END AS set_aside
+    FROM chartevents LEFT JOIN (SELECT itemid::VARCHAR AS item, label FROM d_items) ON item = itemid::VARCHAR
+
+  # All that drained at one time, less the irrigant (227488) that went in.
+  urine: |
+    SELECT subject_id AS patient, charttime AS time, max(storetime) AS known, 'urine_output' AS code,
+      sum(TRY_CAST(value AS DOUBLE) * if(itemid = '227488', -1, 1))::VARCHAR AS value, valueuom::VARCHAR AS unit
+    FROM outputevents
+    WHERE itemid IN ('226557', '226558', '226559', '226560', '226561', '226563', '226564', '226565', '226567',
+      '226584', '227488', '227489')
+    GROUP BY subject_id, charttime, valueuom
+
+  # A machine's row is stored when it ends, days after everyone at the bed could see it, so its store time is not used.
+  spells: |
+    SELECT subject_id AS patient, itemid::VARCHAR AS code, TRY_CAST(starttime AS TIMESTAMP) AS began,
+      TRY_CAST(endtime AS TIMESTAMP) AS ended, TRY_CAST(storetime AS TIMESTAMP) AS stored, rate::VARCHAR AS value,
+      rateuom::VARCHAR AS unit
+    FROM inputevents WHERE itemid IN ('221289', '221653', '221662', '221906')
+    UNION ALL
+    SELECT subject_id, if(itemid = '225792', 'ventilated', 'dialysis'), TRY_CAST(starttime AS TIMESTAMP),
+      TRY_CAST(endtime AS TIMESTAMP), NULL, '1', '1'
+    FROM procedureevents WHERE itemid IN ('225792', '225441', '225802', '225803', '225805', '225809', '225955')
+
+  # A spell is repeated every hour, so that any window sees it, and ends with a 0 unless another carries on.
+  support: |
+    SELECT patient, unnest(coalesce(range(began, greatest(ended, began + INTERVAL 1 SECOND), INTERVAL 1 HOUR), [NULL]))
+      AS time, stored AS known, code, value, unit
+    FROM spells
+    UNION ALL
+    SELECT patient, ended, stored, code, '0', unit FROM spells
+    WHERE ended > began AND NOT EXISTS (
+      FROM spells other WHERE other.patient = spells.patient AND other.code = spells.code
+        AND other.began <= spells.ended AND other.ended > spells.ended)
+
+  clinic: |
+    SELECT subject_id AS patient, day_of(chartdate) AS time, result_name AS code, result_value::VARCHAR AS value
+    FROM omr WHERE result_name NOT LIKE 'Blood Pressure%'
+    UNION ALL
+    SELECT subject_id, day_of(chartdate), unnest(['sbp', 'dbp']), unnest(string_split(result_value::VARCHAR, '/')[:2])
+    FROM omr WHERE result_name LIKE 'Blood Pressure%'
+
+  microbiology: |
+    SELECT subject_id AS patient, micro_specimen_id AS culture, spec_type_desc AS specimen, org_name AS organism,
+      isolate_num AS isolate, ab_name AS drug, interpretation AS result,
+      coalesce(charttime::VARCHAR, day_of(chartdate)) AS time,
+      coalesce(storetime::VARCHAR, day_of(storedate) || ' 23:59:59') AS known
+    FROM microbiologyevents
+
+tables:
+  # Only the year of birth can be worked out, and every age over 89 is given as 91.
+  patients: |
+    SELECT subject_id AS patient, gender AS sex,
+      make_date(TRY_CAST(anchor_year AS INTEGER) - TRY_CAST(anchor_age AS INTEGER), 1, 1) AS birth,
+      coalesce(died::VARCHAR, day_of(dod)) AS death
+    FROM patients LEFT JOIN (SELECT subject_id, max(deathtime) AS died FROM admissions GROUP BY ALL) USING (subject_id)
+
+  stays: |
+    SELECT subject_id AS patient, admittime AS time, hadm_id AS stay, 'hospital' AS kind, dischtime AS "end",
+      admission_type NOT IN ('ELECTIVE', 'SURGICAL SAME DAY ADMISSION') AS urgent
+    FROM admissions
+    UNION ALL BY NAME
+    SELECT subject_id AS patient, intime AS time, stay_id AS stay, 'icu' AS kind, outtime AS "end",
+      first_careunit AS ward
+    FROM icustays
+    UNION ALL BY NAME
+    SELECT subject_id AS patient, intime AS time, transfer_id AS stay, if(eventtype = 'ED', 'emergency', 'ward') AS kind,
+      outtime AS "end", careunit AS ward
+    FROM transfers
+    WHERE eventtype <> 'discharge' AND NOT EXISTS (
+      FROM icustays WHERE icustays.subject_id = transfers.subject_id
+        AND TRY_CAST(transfers.intime AS TIMESTAMP) >= TRY_CAST(icustays.intime AS TIMESTAMP)
+        AND TRY_CAST(transfers.intime AS TIMESTAMP) < TRY_CAST(icustays.outtime AS TIMESTAMP))
+
+  observations: |
+    FROM laboratory UNION ALL BY NAME FROM charted UNION ALL BY NAME FROM urine
+    UNION ALL BY NAME FROM support UNION ALL BY NAME FROM clinic
+
+  prescriptions: |
+    SELECT subject_id AS patient, starttime AS time, ordertime AS known, pharmacy_id AS prescription, hadm_id AS stay,
+      drug, route, dose_val_rx AS dose, dose_unit_rx AS dose_unit, stoptime AS "end"
+    FROM prescriptions LEFT JOIN poe USING (poe_id)
+
+  # A specimen has a row for each test and each drug. It grew nothing only once its last test has said so.
+  cultures: |
+    SELECT patient, time, max(known) AS known, culture, specimen, organism, isolate,
+      CASE WHEN organism = 'CANCELLED' THEN 'cancelled' END AS set_aside
+    FROM microbiology
+    GROUP BY patient, time, culture, specimen, organism, isolate
+    QUALIFY organism IS NOT NULL OR count(nullif(organism, 'CANCELLED')) OVER (PARTITION BY culture) = 0
+
+  susceptibilities: |
+    SELECT patient, time, known, culture, organism, isolate, drug, result FROM microbiology WHERE drug IS NOT NULL
+
+  diagnoses: |
+    SELECT diagnoses_icd.subject_id AS patient, dischtime AS time, hadm_id AS stay, icd_code AS code,
+      if(icd_version = '9', 'icd-9-cm', 'icd-10-cm') AS edition
+    FROM diagnoses_icd LEFT JOIN admissions USING (hadm_id)
+
+  procedures: |
+    SELECT procedures_icd.subject_id AS patient, day_of(chartdate) AS time, dischtime AS known, hadm_id AS stay,
+      icd_code AS code, if(icd_version = '9', 'icd-9-cm', 'icd-10-pcs') AS system,
+      CASE WHEN dischtime IS NULL THEN 'coded for a stay that has not ended' END AS set_aside
+    FROM procedures_icd LEFT JOIN admissions USING (hadm_id)
+
+  # A discharge letter bears the midnight of its day.
+  notes: SELECT subject_id AS patient, charttime AS time, coalesce(storetime::VARCHAR, day_of(charttime)) AS known, text FROM written
+
+codes:
+  # labevents
+  "50802": base_excess
+  "50803": bicarbonate
+  "50882": bicarbonate
+  "50806": chloride
+  "50902": chloride
+  "52434": chloride
+  "52535": chloride
+  "50809": glucose
+  "50931": glucose
+  "52027": glucose
+  "52569": glucose
+  "50810": haematocrit
+  "51221": haematocrit
+  "50811": haemoglobin
+  "51222": haemoglobin
+  "50813": lactate
+  "52442": lactate
+  "53154": lactate
+  "50815": oxygen_flow
+  "50816": {concept: fio2, unit: "%"}
+  "50817": sao2
+  "50818": paco2
+  "50820": ph
+  "50821": pao2
+  "50822": potassium
+  "50971": potassium
+  "52452": potassium
+  "52610": potassium
+  "50824": sodium
+  "50983": sodium
+  "52455": sodium
+  "52623": sodium
+  "50861": alt
+  "50862": albumin
+  "50863": alkaline_phosphatase
+  "50878": ast
+  "50883": bilirubin_direct
+  "50884": bilirubin_indirect
+  "50885": bilirubin
+  "50889": crp
+  "50893": calcium
+  "50912": creatinine
+  "52024": creatinine
+  "52546": creatinine
+  "50960": magnesium
+  "50970": phosphate
+  "51002": troponin_i
+  "52642": troponin_i
+  "51006": urea_nitrogen
+  "52647": urea_nitrogen
+  "51133": lymphocytes
+  "52769": lymphocytes
+  "51144": bands
+  "51214": fibrinogen
+  "51265": platelets
+  "51704": platelets
+  "51275": aptt
+  "51300": wbc
+  "51301": wbc
+  "51755": wbc
+  "51756": wbc
+  "52075": neutrophils
+  "52286": csf_wbc
+  # chartevents. Its copies of laboratory results are left out.
+  "220045": heart_rate
+  "220210": respiratory_rate
+  "224690": respiratory_rate
+  "220050": sbp
+  "220179": sbp
+  "224167": sbp
+  "225309": sbp
+  "227243": sbp
+  "220051": dbp
+  "220180": dbp
+  "224643": dbp
+  "225310": dbp
+  "227242": dbp
+  "220052": map
+  "220181": map
+  "225312": map
+  "223761": {concept: temperature, unit: "[degF]"}
+  "223762": {concept: temperature, unit: "Cel"}
+  "226329": {concept: temperature, unit: "Cel"}
+  "220277": spo2
+  "223835": fio2
+  "223834": oxygen_flow
+  "228640": {concept: etco2, unit: "mm[Hg]"}
+  "220739": gcs_eye
+  "223900": gcs_verbal
+  "223901": gcs_motor
+  "224639": {concept: weight, unit: "kg"}
+  "226512": {concept: weight, unit: "kg"}
+  "226730": {concept: height, unit: "cm"}
+  # inputevents
+  "221289": adrenaline
+  "221653": dobutamine
+  "221662": dopamine
+  "221906": noradrenaline
+  # omr
+  Weight (Lbs): {concept: weight, unit: "[lb_av]"}
+  Height (Inches): {concept: height, unit: "[in_i]"}
+  BMI (kg/m2): {concept: bmi, unit: kg/m2}
+
+units: {units: "[pH]", insp/min: /min, "#/uL": /uL}

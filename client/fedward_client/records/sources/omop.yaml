@@ -1,0 +1,352 @@
+# The OMOP Common Data Model 5.4, and 5.3 where the two agree: a file or a folder of files a table, or a database.
+format: 1
+
+options:
+  # Where a site has no time of day, the model asks for midnight. Say `real` if every midnight here is one.
+  midnight: unknown
+
+inputs:
+  person:
+    files: ["**/person.[ct]sv*", "**/person.parquet", "**/person/*.parquet"]
+    columns: [person_id, gender_concept_id, year_of_birth]
+    optional_columns: [month_of_birth, day_of_birth, birth_datetime]
+  concept:
+    files: ["**/concept.[ct]sv*", "**/concept.parquet", "**/concept/*.parquet"]
+    columns: [concept_id, concept_name, vocabulary_id, concept_code]
+    optional_columns: [concept_class_id]
+    optional: true
+  cdm_source:
+    files: ["**/cdm_source.[ct]sv*", "**/cdm_source.parquet", "**/cdm_source/*.parquet"]
+    optional_columns: [source_release_date]
+    optional: true
+  death:
+    files: ["**/death.[ct]sv*", "**/death.parquet", "**/death/*.parquet"]
+    columns: [person_id, death_date]
+    optional_columns: [death_datetime]
+    optional: true
+  care_site:
+    files: ["**/care_site.[ct]sv*", "**/care_site.parquet", "**/care_site/*.parquet"]
+    columns: [care_site_id]
+    optional_columns: [care_site_name, place_of_service_concept_id]
+    optional: true
+  visit_occurrence:
+    files: ["**/visit_occurrence.[ct]sv*", "**/visit_occurrence.parquet", "**/visit_occurrence/*.parquet"]
+    columns: [visit_occurrence_id, person_id, visit_concept_id, visit_start_date, visit_end_date]
+    optional_columns:
+      [visit_start_datetime, visit_end_datetime, visit_type_concept_id, admitted_from_concept_id,
+       discharged_to_concept_id]
+    optional: true
+  visit_detail:
+    files: ["**/visit_detail.[ct]sv*", "**/visit_detail.parquet", "**/visit_detail/*.parquet"]
+    columns:
+      [visit_detail_id, person_id, visit_detail_concept_id, visit_detail_start_date, visit_detail_end_date,
+       visit_occurrence_id]
+    optional_columns:
+      [visit_detail_start_datetime, visit_detail_end_datetime, visit_detail_type_concept_id, care_site_id,
+       visit_detail_source_value]
+    optional: true
+  measurement:
+    files: ["**/measurement.[ct]sv*", "**/measurement.parquet", "**/measurement/*.parquet"]
+    columns: [measurement_id, person_id, measurement_concept_id, measurement_date]
+    optional_columns:
+      [measurement_datetime, measurement_time, operator_concept_id, value_as_number, value_as_concept_id,
+       unit_concept_id, measurement_source_value, measurement_source_concept_id, unit_source_value, value_source_value,
+       measurement_event_id, meas_event_field_concept_id]
+    optional: true
+  observation:
+    files: ["**/observation.[ct]sv*", "**/observation.parquet", "**/observation/*.parquet"]
+    columns: [observation_id, person_id, observation_concept_id, observation_date]
+    optional_columns:
+      [observation_datetime, value_as_number, value_as_string, value_as_concept_id, unit_concept_id,
+       observation_source_value, observation_source_concept_id, unit_source_value, value_source_value,
+       observation_event_id, obs_event_field_concept_id]
+    optional: true
+  specimen:
+    files: ["**/specimen.[ct]sv*", "**/specimen.parquet", "**/specimen/*.parquet"]
+    columns: [specimen_id, person_id, specimen_concept_id, specimen_date]
+    optional_columns: [specimen_datetime, specimen_source_value]
+    optional: true
+  fact_relationship:
+    files: ["**/fact_relationship.[ct]sv*", "**/fact_relationship.parquet", "**/fact_relationship/*.parquet"]
+    columns: [domain_concept_id_1, fact_id_1, domain_concept_id_2, fact_id_2]
+    optional: true
+  drug_exposure:
+    files: ["**/drug_exposure.[ct]sv*", "**/drug_exposure.parquet", "**/drug_exposure/*.parquet"]
+    columns: [drug_exposure_id, person_id, drug_concept_id, drug_exposure_start_date]
+    optional_columns:
+      [drug_exposure_start_datetime, drug_exposure_end_date, drug_exposure_end_datetime, drug_type_concept_id, quantity,
+       route_concept_id, visit_occurrence_id, drug_source_value, route_source_value, dose_unit_source_value]
+    optional: true
+  condition_occurrence:
+    files: ["**/condition_occurrence.[ct]sv*", "**/condition_occurrence.parquet", "**/condition_occurrence/*.parquet"]
+    columns: [person_id, condition_concept_id, condition_start_date]
+    optional_columns:
+      [condition_start_datetime, visit_occurrence_id, condition_source_value, condition_source_concept_id]
+    optional: true
+  procedure_occurrence:
+    files: ["**/procedure_occurrence.[ct]sv*", "**/procedure_occurrence.parquet", "**/procedure_occurrence/*.parquet"]
+    columns: [person_id, procedure_concept_id, procedure_date]
+    optional_columns: [procedure_datetime, visit_occurrence_id, procedure_source_value, procedure_source_concept_id]
+    optional: true
+  note:
+    files: ["**/note.[ct]sv*", "**/note.parquet", "**/note/*.parquet"]
+    columns: [person_id, note_date, note_text]
+    optional_columns: [note_datetime]
+    optional: true
+
+helpers:
+  # Ids are whole numbers, which some tools write as 12.0. Zero means that there is none.
+  number: CREATE TEMP MACRO number(id) AS TRY_CAST(id AS BIGINT)
+  reference: CREATE TEMP MACRO reference(id) AS nullif(number(id), 0)
+  filled: CREATE TEMP MACRO filled(cell) AS nullif(trim(cell::VARCHAR), '')
+  day_of: |
+    CREATE TEMP MACRO day_of(cell) AS
+      regexp_replace(filled(cell), '^(\d{4})-?(\d\d)-?(\d\d)([ T].*)?$', '\1-\2-\3')
+  moment: |
+    CREATE TEMP MACRO moment(day, datetime) AS CASE
+      WHEN filled(datetime) IS NULL THEN day_of(day)
+      WHEN getvariable('midnight') <> 'real' AND regexp_matches(datetime::VARCHAR, '[ T]00:00(:00(\.0*)?)?(Z|[+-][\d:]+)?$')
+        THEN day_of(datetime)
+      ELSE datetime::VARCHAR END
+  # For putting moments in order. A day stands for its end.
+  latest: CREATE TEMP MACRO latest(moment) AS TRY_CAST(moment AS TIMESTAMP) + INTERVAL (if(length(moment) = 10, 1, 0)) DAY
+
+  concepts: |
+    CREATE TEMP TABLE concepts AS
+    SELECT DISTINCT ON (number(concept_id)) number(concept_id) AS id, concept_name::VARCHAR AS name,
+      vocabulary_id::VARCHAR AS vocabulary, concept_code::VARCHAR AS code, concept_class_id::VARCHAR AS class
+    FROM concept WHERE number(concept_id) <> 0
+
+  kind_of: |
+    CREATE TEMP MACRO kind_of(concept) AS CASE
+      WHEN number(concept) IN (32037, 581379, 4148981) THEN 'icu'
+      WHEN number(concept) IN (9203, 8870) THEN 'emergency'
+      WHEN number(concept) IN (9201, 262, 8717) THEN 'hospital' END
+
+  # A visit that is going on has the type 32220, or ends on the day of the extract with nowhere discharged to.
+  visits: |
+    CREATE TEMP TABLE visits AS
+    SELECT number(person_id) AS patient, number(visit_occurrence_id) AS stay, kind_of(visit_concept_id) AS kind,
+      moment(visit_start_date, visit_start_datetime) AS began,
+      CASE
+        WHEN number(visit_type_concept_id) = 32220 THEN NULL
+        WHEN kind IS NOT NULL AND reference(discharged_to_concept_id) IS NULL
+          AND day_of(visit_end_date) IN (SELECT day_of(source_release_date) FROM cdm_source) THEN NULL
+        ELSE moment(visit_end_date, visit_end_datetime) END AS ended,
+      day_of(visit_end_date) AS last_day,
+      CASE WHEN number(visit_concept_id) = 262 OR kind_of(admitted_from_concept_id) = 'emergency' THEN true END AS urgent
+    FROM visit_occurrence
+
+  # A site puts a result in either table. `domain` is the table's concept in fact_relationship.
+  findings: |
+    WITH results AS (
+      SELECT 21 AS domain, number(measurement_id) AS id, number(person_id) AS patient,
+        moment(measurement_date, coalesce(filled(measurement_datetime), day_of(measurement_date) || ' '
+          || nullif(regexp_extract(measurement_time::VARCHAR, '^\d\d:\d\d(:\d\d)?'), ''))) AS time,
+        number(measurement_concept_id) AS concept, number(measurement_source_concept_id) AS source_concept,
+        filled(measurement_source_value) AS source_code, number(operator_concept_id) AS operator,
+        filled(value_as_number) AS amount, number(value_as_concept_id) AS answer_concept,
+        filled(value_source_value) AS written, number(unit_concept_id) AS unit_concept,
+        filled(unit_source_value) AS source_unit, reference(measurement_event_id) AS event,
+        number(meas_event_field_concept_id) AS event_field
+      FROM measurement
+      UNION ALL
+      SELECT 27, number(observation_id), number(person_id), moment(observation_date, observation_datetime),
+        number(observation_concept_id), number(observation_source_concept_id), filled(observation_source_value), NULL,
+        filled(value_as_number), number(value_as_concept_id), coalesce(filled(value_as_string), filled(value_source_value)),
+        number(unit_concept_id), filled(unit_source_value), reference(observation_event_id),
+        number(obs_event_field_concept_id)
+      FROM observation)
+    SELECT results.*,
+      CASE WHEN standard.vocabulary = 'LOINC' THEN standard.code WHEN source.vocabulary = 'LOINC' THEN source.code
+        ELSE coalesce(standard.code, source_code, concept::VARCHAR) END AS code,
+      coalesce(standard.name, source.name, source_code) AS label,
+      coalesce(CASE WHEN units.vocabulary = 'UCUM' THEN units.code END, source_unit, units.code,
+        nullif(unit_concept, 0)::VARCHAR) AS unit,
+      coalesce(answers.name, written) AS answer,
+      CASE
+        WHEN regexp_full_match(coalesce(answers.name, written), '(?i)S|I|R|SDD|NS|sensitive|(non-?)?susceptible.*|intermediate|resistant')
+          THEN 'susceptibility'
+        WHEN answers.class = 'Organism' OR standard.class = 'Organism'
+          OR regexp_matches(coalesce(standard.name, source.name, source_code),
+            '(?i)[ck]ultur|(bacteria|microorganism|fungus|organism) identified') AND amount IS NULL THEN 'culture'
+        ELSE 'observation' END AS role,
+      CASE WHEN standard.class = 'Organism' AND answer IS NULL THEN standard.name END AS named_organism
+    FROM results
+    LEFT JOIN concepts standard ON standard.id = concept
+    LEFT JOIN concepts source ON source.id = source_concept
+    LEFT JOIN concepts units ON units.id = unit_concept
+    LEFT JOIN concepts answers ON answers.id = answer_concept
+
+  microbiology: CREATE TEMP TABLE microbiology AS FROM findings WHERE role <> 'observation'
+
+  # Sites link specimen (36), organism and result by event ids or by fact_relationship, and in either direction.
+  links: |
+    CREATE TEMP TABLE links AS
+    WITH given AS (
+      SELECT number(domain_concept_id_1) AS domain, number(fact_id_1) AS id,
+        number(domain_concept_id_2) AS other_domain, number(fact_id_2) AS other
+      FROM fact_relationship
+      UNION ALL
+      SELECT domain, microbiology.id, CASE
+          WHEN event_field = 1147138 THEN 21
+          WHEN event_field = 1147165 THEN 27
+          WHEN field.name IS NULL OR field.name ILIKE 'specimen%' THEN 36 END, event
+      FROM microbiology LEFT JOIN concepts field ON field.id = event_field WHERE event IS NOT NULL)
+    FROM given UNION SELECT other_domain, other, domain, id FROM given
+
+  # An organism hangs on its specimen, or on a culture test that does. With no specimen, the test names the sample.
+  isolates: |
+    CREATE TEMP TABLE isolates AS
+    WITH tests AS (FROM microbiology WHERE role = 'culture'),
+    sampled AS (
+      SELECT tests.domain, tests.id, number(specimen_id) AS specimen_id,
+        moment(specimen_date, specimen_datetime) AS drawn, coalesce(kinds.name, filled(specimen_source_value)) AS sample
+      FROM tests JOIN links USING (domain, id)
+      JOIN specimen ON other_domain = 36 AND number(specimen_id) = other AND number(person_id) = patient
+      LEFT JOIN concepts kinds ON kinds.id = number(specimen_concept_id)),
+    reached AS (
+      SELECT *, 1 AS steps FROM sampled
+      UNION ALL
+      SELECT links.domain, links.id, specimen_id, drawn, sample, 2
+      FROM links JOIN sampled ON sampled.domain = other_domain AND sampled.id = other)
+    SELECT domain, id, patient,
+      CASE WHEN length(drawn) = 10 AND drawn = day_of(time) THEN time ELSE coalesce(drawn, time) END AS time,
+      coalesce(specimen_id::VARCHAR, concat_ws(' ', patient, tests.time, code)) AS culture,
+      coalesce(sample, label) AS specimen,
+      CASE WHEN NOT regexp_matches(coalesce(named_organism, answer), '(?i)^no |^negative|not (detected|isolated)|^absent')
+        THEN coalesce(named_organism, answer) END AS organism
+    FROM tests LEFT JOIN (SELECT DISTINCT ON (domain, id) * FROM reached ORDER BY steps, specimen_id) USING (domain, id)
+
+  # A code is known at the discharge, whatever day of the visit it bears. Without a visit's id, its day finds the visit.
+  coded: |
+    CREATE TEMP TABLE coded AS
+    WITH entries AS (
+      SELECT row_number() OVER () AS entry, * FROM (
+        SELECT 'diagnosis' AS role, number(person_id) AS patient, reference(visit_occurrence_id) AS visit,
+          moment(condition_start_date, condition_start_datetime) AS time, number(condition_concept_id) AS concept,
+          number(condition_source_concept_id) AS source_concept, filled(condition_source_value) AS source_code
+        FROM condition_occurrence
+        UNION ALL
+        SELECT 'procedure', number(person_id), reference(visit_occurrence_id), moment(procedure_date, procedure_datetime),
+          number(procedure_concept_id), number(procedure_source_concept_id), filled(procedure_source_value)
+        FROM procedure_occurrence))
+    SELECT DISTINCT ON (entry) role, entries.patient, time, coalesce(stay, visit) AS stay,
+      CASE WHEN latest(ended) > latest(time) THEN ended ELSE time END AS discharged,
+      stay IS NOT NULL AND ended IS NULL AS ongoing,
+      coalesce(source.code, source_code, standard.code) AS code,
+      coalesce(source.vocabulary, CASE WHEN coalesce(source_code = standard.code, true) THEN standard.vocabulary END)
+        AS vocabulary
+    FROM entries
+    LEFT JOIN concepts source ON source.id = source_concept
+    LEFT JOIN concepts standard ON standard.id = concept
+    LEFT JOIN visits ON visits.patient = entries.patient AND (stay = visit OR visit IS NULL AND kind IS NOT NULL
+      AND day_of(time) >= day_of(began) AND (ended IS NULL OR day_of(time) <= day_of(ended)))
+    ORDER BY entry, latest(ended) DESC NULLS FIRST
+
+tables:
+  patients: |
+    SELECT number(person_id) AS patient,
+      CASE number(gender_concept_id) WHEN 8507 THEN 'male' WHEN 8532 THEN 'female' END AS sex,
+      coalesce(filled(birth_datetime), concat_ws('-', number(year_of_birth),
+        lpad(reference(month_of_birth)::VARCHAR, 2, '0'),
+        CASE WHEN reference(month_of_birth) IS NOT NULL THEN lpad(reference(day_of_birth)::VARCHAR, 2, '0') END)) AS birth,
+      died AS death
+    FROM person LEFT JOIN (
+      SELECT number(person_id) AS dead, min(moment(death_date, death_datetime)) AS died FROM death GROUP BY ALL
+    ) ON dead = number(person_id)
+
+  # The two tables number their rows apart, so a detail's id is marked.
+  stays: |
+    SELECT patient, began AS time, stay::VARCHAR AS stay, kind, ended AS "end", NULL::VARCHAR AS ward, urgent,
+      CASE WHEN kind IS NULL THEN 'not a hospital stay' END AS set_aside
+    FROM visits
+    UNION ALL
+    SELECT number(person_id), moment(visit_detail_start_date, visit_detail_start_datetime),
+      'detail ' || number(visit_detail_id),
+      coalesce(nullif(kind_of(visit_detail_concept_id), 'hospital'), nullif(kind_of(place_of_service_concept_id), 'hospital'),
+        CASE WHEN regexp_matches(units.name, '(?i)intensive.* care|critical care') THEN 'icu' ELSE 'ward' END) AS part,
+      CASE
+        WHEN number(visit_detail_type_concept_id) = 32220 THEN NULL
+        WHEN visits.ended IS NULL AND day_of(visit_detail_end_date) = last_day THEN NULL
+        ELSE moment(visit_detail_end_date, visit_detail_end_datetime) END,
+      coalesce(filled(care_site_name), filled(visit_detail_source_value), units.name), NULL,
+      CASE
+        WHEN part = visits.kind THEN 'repeats its visit'
+        WHEN part = 'ward' AND visits.kind IS DISTINCT FROM 'hospital' THEN 'not a hospital stay' END
+    FROM visit_detail
+    LEFT JOIN visits ON stay = number(visit_occurrence_id)
+    LEFT JOIN care_site ON number(care_site.care_site_id) = number(visit_detail.care_site_id)
+    LEFT JOIN concepts units ON units.id = number(visit_detail_concept_id)
+
+  observations: |
+    SELECT patient, time, code, unit, label,
+      coalesce(CASE operator WHEN 4171756 THEN '<' WHEN 4171754 THEN '<=' WHEN 4172704 THEN '>' WHEN 4171755 THEN '>='
+        ELSE '' END || amount, written) AS value
+    FROM findings WHERE role = 'observation'
+
+  # With no route on record, the product's name may still tell. A quantity in grams is a dose only for what was given.
+  prescriptions: |
+    SELECT number(person_id) AS patient, moment(drug_exposure_start_date, drug_exposure_start_datetime) AS time,
+      number(drug_exposure_id) AS prescription, reference(visit_occurrence_id) AS stay,
+      coalesce(drugs.name, filled(drug_source_value), reference(drug_concept_id)::VARCHAR) AS drug,
+      coalesce(
+        CASE number(route_concept_id) WHEN 4171047 THEN 'intravenous' WHEN 4302612 THEN 'intramuscular'
+          WHEN 4132161 THEN 'oral' END,
+        routes.name, filled(route_source_value),
+        CASE WHEN regexp_matches(drugs.name, '(?i)\b(topical|ophthalmic|otic|vaginal|nasal|inhal)') THEN 'other'
+          WHEN regexp_matches(drugs.name, '(?i)\boral\b') THEN 'oral' END) AS route,
+      moment(drug_exposure_end_date, drug_exposure_end_datetime) AS "end",
+      number(drug_type_concept_id) IN (32818, 32825, 38000175, 38000179, 38000180, 581373) AS given,
+      CASE WHEN given THEN quantity END AS dose, dose_unit_source_value AS dose_unit,
+      CASE WHEN number(drug_type_concept_id) IN (32865, 44787730) THEN 'reported by the patient' END AS set_aside
+    FROM drug_exposure
+    LEFT JOIN concepts drugs ON drugs.id = number(drug_concept_id)
+    LEFT JOIN concepts routes ON routes.id = number(route_concept_id)
+
+  cultures: |
+    SELECT patient, time, culture, specimen, organism, CASE WHEN organism IS NOT NULL THEN id END AS isolate
+    FROM isolates QUALIFY organism IS NOT NULL OR count(organism) OVER (PARTITION BY culture) = 0
+
+  # LOINC names a test `Ampicillin [Susceptibility] by Disk diffusion`.
+  susceptibilities: |
+    SELECT DISTINCT ON (results.domain, results.id) results.patient, coalesce(isolates.time, results.time) AS time,
+      culture, organism, isolates.id AS isolate, regexp_replace(label, '(?i)\s*\[?susceptibility.*', '') AS drug,
+      answer AS result, CASE WHEN organism IS NULL THEN 'not linked to an organism' END AS set_aside
+    FROM microbiology results
+    LEFT JOIN links ON links.domain = results.domain AND links.id = results.id
+    LEFT JOIN isolates ON isolates.domain = other_domain AND isolates.id = other AND isolates.patient = results.patient
+    WHERE role = 'susceptibility'
+    ORDER BY organism NULLS LAST
+
+  diagnoses: |
+    SELECT patient, time, discharged AS known, stay, code,
+      CASE vocabulary WHEN 'ICD9CM' THEN 'icd-9-cm' WHEN 'ICD10CM' THEN 'icd-10-cm' WHEN 'ICD10GM' THEN 'icd-10-gm'
+        WHEN 'ICD10' THEN 'icd-10' WHEN 'CIM10' THEN 'icd-10' END AS edition,
+      CASE
+        WHEN edition IS NULL AND (vocabulary IS NOT NULL OR NOT regexp_matches(code, '^([A-Za-z]\d[0-9A-Za-z]|\d{3})\.?\w{0,4}\W?$'))
+          THEN 'not an ICD code'
+        WHEN ongoing THEN 'coded for a stay that has not ended' END AS set_aside
+    FROM coded WHERE role = 'diagnosis'
+
+  # SNOMED is how a chart records a procedure as it happens. Any other code may have been written for the bill.
+  procedures: |
+    SELECT patient, time, if(vocabulary = 'SNOMED', time, discharged) AS known, stay, code,
+      CASE vocabulary WHEN 'ICD9Proc' THEN 'icd-9-cm' WHEN 'ICD10PCS' THEN 'icd-10-pcs' WHEN 'OPS' THEN 'ops' END AS system,
+      CASE WHEN ongoing AND vocabulary IS DISTINCT FROM 'SNOMED' THEN 'coded for a stay that has not ended' END AS set_aside
+    FROM coded WHERE role = 'procedure'
+
+  notes: SELECT number(person_id) AS patient, moment(note_date, note_datetime) AS time, note_text AS text FROM note
+
+# Vital signs that sites code in SNOMED.
+codes:
+  "364075005": heart_rate
+  "86290005": respiratory_rate
+  "271649006": sbp
+  "271650006": dbp
+  "6797001": map
+  "386725007": temperature
+  "431314004": spo2
+  "248263006": gcs
+  "27113001": weight
+  "50373000": height
