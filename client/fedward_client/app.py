@@ -1,33 +1,45 @@
 """The Flower ClientApp."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Protocol
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
-from fedward_client.gate import Gate
 from fedward_shared.flower import unwrap, wrap
-from fedward_shared.secure_sum.protocol import HELLO, KEYS, SUM, Refusal, RefusedError
+from fedward_shared.secure_sum.protocol import Refusal, RefusedError
 
 log = logging.getLogger(__name__)
+Action = Callable[[bytes], bytes]
 
 
-def client_app(gate: Gate) -> ClientApp:
+class Answerer(Protocol):
+    """A gate, or a hospital's reception in front of one."""
+
+    @property
+    def actions(self) -> Mapping[str, Action]: ...
+
+    def refused(self, error: RefusedError) -> None:
+        """Called before a refusal leaves."""
+
+
+def client_app(answerer: Answerer) -> ClientApp:
     app = ClientApp()
-    for action, handle in {HELLO: gate.hello, KEYS: gate.keys, SUM: gate.sum}.items():
-        app.query(action)(partial(_reply, handle))
+    for action, handle in answerer.actions.items():
+        app.query(action)(partial(_reply, answerer, handle))
     return app
 
 
-def _reply(handle: Callable[[bytes], bytes], message: Message, _: Context) -> Message:
+def _reply(answerer: Answerer, handle: Action, message: Message, _: Context) -> Message:
     try:
         return Message(wrap(handle(unwrap(message))), reply_to=message)
     except RefusedError as error:
-        refusal = error.refusal
+        refused = error
     except Exception:
         # Flower would hand an exception's text to the coordinator, and that text could hold a record.
         log.exception("A query failed.")
-        refusal = Refusal.FAILED
-    return Message(Error(refusal.value, refusal.sentence), reply_to=message)
+        refused = RefusedError(Refusal.FAILED, "A query failed.")
+    answerer.refused(refused)
+    return Message(Error(refused.refusal.value, refused.refusal.sentence), reply_to=message)

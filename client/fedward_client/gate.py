@@ -1,71 +1,153 @@
-"""The release gate. Every number that leaves a site is checked, noised and masked here."""
+"""The release gate. Every number that leaves a site is checked, noised, masked and entered in the ledger here."""
 
 import hmac
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import ConfigDict
 
+from fedward_client.hospital.ledger import Ledger
+from fedward_client.hospital.policy import Policy
+from fedward_client.hospital.scope import Scope
 from fedward_client.noise import add_noise
 from fedward_client.site import Site
 from fedward_client.steps import answer
 from fedward_shared.arrays import Ints
 from fedward_shared.catalogue import QUERIES
-from fedward_shared.query import ModelQuery, Query
+from fedward_shared.documents import Format
+from fedward_shared.network.certificates import PrivateKey
+from fedward_shared.query import ModelQuery, Query, Wire
 from fedward_shared.secure_sum.masks import Masks, Roster
-from fedward_shared.secure_sum.protocol import MASK_KEYS, NUMBER_BYTES, Hello, Refusal, RefusedError
-from fedward_shared.secure_sum.words import to_words
-from fedward_shared.study import Privacy
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What a site takes part in. With a roster of one, the total would be the site's own numbers."""
-
-    privacy: tuple[Privacy, ...] = ("guarded",)
-    min_sites: int = 2
-    min_patients: int = 10
+from fedward_shared.secure_sum.protocol import (
+    HELLO,
+    KEYS,
+    MASK_KEYS,
+    MAX_PAYLOAD,
+    NUMBER_BYTES,
+    SUM,
+    Hello,
+    Refusal,
+    RefusedError,
+)
+from fedward_shared.secure_sum.words import to_words, word_count
 
 
 @dataclass(frozen=True)
 class Identity:
     name: str
-    signing_key: Ed25519PrivateKey = field(repr=False)
+    signing_key: PrivateKey = field(repr=False)
     noise_secret: bytes = field(repr=False)
 
 
+class _Saved(Wire):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    format: Format = 1
+    records: str
+    mask_secret: bytes
+    offers: bytes
+    lasting: bytes
+    request: bytes
+    reply: bytes
+
+
 class Gate:
-    def __init__(self, site: Site, identity: Identity, roster: Roster, policy: Policy) -> None:
+    """A hospital's gate has a `scope` and a `ledger`. A simulated site's answers anything, and keeps no account."""
+
+    def __init__(
+        self,
+        site: Site,
+        identity: Identity,
+        roster: Roster,
+        policy: Policy,
+        scope: Scope | None = None,
+        ledger: Ledger | None = None,
+    ) -> None:
         self._site, self._identity, self._roster, self._policy = site, identity, roster, policy
+        self._scope, self._ledger = scope, ledger
         self._masks: Masks | None = None
-        self._request = self._reply = b""
+        self._lasting: list[Query] = []
+        self._offers = self._request = self._reply = b""
+
+    @property
+    def actions(self) -> dict[str, Callable[[bytes], bytes]]:
+        return {HELLO: self.hello, KEYS: self.keys, SUM: self.sum}
+
+    def refused(self, error: RefusedError) -> None:
+        if self._ledger:
+            self._ledger.add_refusal(error.refusal)
 
     def hello(self, payload: bytes) -> bytes:
         """Start afresh if the study is this site's and its policy allows it, and offer a new mask key."""
-        study, policy = self._site.study, self._policy
-        if Hello.model_validate_json(payload) != Hello.of(study):
+        if Hello.model_validate_json(payload) != Hello.of(self._site.study):
             raise RefusedError(Refusal.MISMATCH)
-        allowed = study.privacy in policy.privacy and study.min_patients >= policy.min_patients
-        if not allowed or len(self._roster) < policy.min_sites:
-            raise RefusedError(Refusal.POLICY)
-        self._masks = Masks(self._identity.name, self._identity.signing_key, self._roster, study.digest().encode())
-        self._request = self._reply = b""
-        return self._masks.offer.model_dump_json().encode()
+        self._policy.enforce(self._site.study, len(self._roster))
+        offer = self._start().offer
+        reply = offer.model_dump_json().encode()
+        if self._ledger:
+            self._ledger.add("mask key", reply, mask_key=offer.key)
+        return reply
 
     def keys(self, payload: bytes) -> bytes:
         self._started().agree(MASK_KEYS.validate_json(payload))
+        self._offers = payload
         return b""
 
     def sum(self, payload: bytes) -> bytes:
         """Answer an exchange. Two answers under one mask would give away their difference, so numbers must rise."""
         masks, number = self._started(), payload[:NUMBER_BYTES]
+        queries = QUERIES.validate_json(payload[NUMBER_BYTES:])
         if payload != self._request:
             if number <= self._request[:NUMBER_BYTES]:
                 raise RefusedError(Refusal.NUMBER_USED)
-            words = np.concatenate([self._release(query) for query in QUERIES.validate_json(payload[NUMBER_BYTES:])])
+            if 8 * sum(map(word_count, queries)) > MAX_PAYLOAD:
+                raise RefusedError(Refusal.OUTSIDE, "The reply would be beyond the size limit.")
+            words = np.concatenate([self._release(query) for query in queries])
             masks.apply(int.from_bytes(number), words)
             self._request, self._reply = payload, words.tobytes()
+        if self._ledger:
+            self._ledger.add("sums", self._reply, masks.offer.key, int.from_bytes(number), queries)
         return self._reply
+
+    def records_token(self, context: str) -> str:
+        """Return a token that changes if the records do. Without the site's secret, it says nothing about them."""
+        return hmac.digest(
+            self._identity.noise_secret, f"records {context}".encode() + self._site.fingerprint, "sha256"
+        ).hex()
+
+    def save(self) -> bytes:
+        """Return what `restore` needs. It holds the mask's secret, so it must stay at the site.
+
+        Only the latest may be restored: an earlier one would let an exchange number be used again.
+        """
+        saved = _Saved(
+            records=self.records_token("saved"),
+            mask_secret=self._masks.secret if self._masks else b"",
+            offers=self._offers,
+            lasting=QUERIES.dump_json(self._lasting),
+            request=self._request,
+            reply=self._reply,
+        )
+        return saved.model_dump_json().encode()
+
+    def restore(self, state: bytes) -> None:
+        saved = _Saved.model_validate_json(state)
+        if saved.records != self.records_token("saved"):
+            raise RefusedError(Refusal.CHANGED)
+        if saved.mask_secret:
+            self._start(saved.mask_secret)
+        if saved.offers:
+            self.keys(saved.offers)
+        for query in QUERIES.validate_json(saved.lasting):
+            self._release(query)
+        self._request, self._reply = saved.request, saved.reply
+
+    def _start(self, secret: bytes = b"") -> Masks:
+        name, key, study = self._identity.name, self._identity.signing_key, self._site.study
+        self._masks, self._lasting = Masks(name, key, self._roster, study.digest().encode(), secret), []
+        self._offers = self._request = self._reply = b""
+        return self._masks
 
     def _started(self) -> Masks:
         if self._masks is None:
@@ -73,7 +155,11 @@ class Gate:
         return self._masks
 
     def _release(self, query: Query) -> Ints:
+        if self._scope:
+            self._scope.check(query)
         values, parts = answer(self._site, query), query.parts()
+        if query.lasting:
+            self._lasting.append(query)
         if len(values) != sum(part.length for part in parts):
             raise ValueError(f"the answer to {type(query).__name__} has another size than the query declares")
         if not len(values):

@@ -1,25 +1,31 @@
 """The Flower ServerApp."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedward_server.federation import Federation
+from fedward_server.journal import Journal
 from fedward_server.results import Outcome, Progress, Traffic
 from fedward_server.training import run_study
 from fedward_shared.study import Study
 
 
 def server_app(
-    study: Study, roster: Sequence[str], progress: Progress, finish: Callable[[Outcome, Traffic], None]
+    study: Study,
+    roster: Sequence[str],
+    progress: Progress,
+    finish: Callable[[Outcome, Traffic], None],
+    journal: Journal | None = None,
+    nodes: Mapping[int, str] | None = None,
 ) -> ServerApp:
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, _: Context) -> None:
-        federation = Federation(grid, study, roster)
-        outcome = federation.run(run_study(study, progress))
+        federation = Federation(grid, study, roster, nodes)
+        outcome = federation.run(run_study(study, progress, journal))
         finish(outcome, Traffic(exchanges=federation.exchanges, bytes_per_site=federation.bytes_per_site))
 
     return app

@@ -1,36 +1,57 @@
 """Runs a step against the sites on a Flower grid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 from flwr.app import Message
 from flwr.serverapp import Grid
+from pydantic import ValidationError
 
 from fedward_server.steps import Step, drive
 from fedward_shared.arrays import Ints
 from fedward_shared.catalogue import QUERIES
 from fedward_shared.errors import FedwardError
 from fedward_shared.flower import unwrap, wrap
-from fedward_shared.query import Query
-from fedward_shared.secure_sum.protocol import HELLO, KEYS, MASK_KEYS, NUMBER_BYTES, SUM, Hello, MaskKey, Refusal
+from fedward_shared.query import Query, Wire
+from fedward_shared.secure_sum.protocol import (
+    HELLO,
+    KEYS,
+    MASK_KEYS,
+    MAX_PAYLOAD,
+    NUMBER_BYTES,
+    SUM,
+    Hello,
+    MaskKey,
+    Refusal,
+)
 from fedward_shared.secure_sum.words import from_words, word_count
 from fedward_shared.study import Study
 
 T = TypeVar("T")
+Reply = TypeVar("Reply", bound=Wire)
 WORD_BUDGET = 2**21  # Queries share an exchange up to 16 MB a reply. A larger one travels alone.
 
 
-class Federation:
-    """Agrees on mask keys when made. Every site of the roster must answer every exchange."""
+class PausedError(FedwardError):
+    """A site is away for a reason that can pass. The run can go on from its journal, over fresh keys."""
 
-    def __init__(self, grid: Grid, study: Study, roster: Sequence[str]) -> None:
+
+class Federation:
+    """Agrees on mask keys when made. Every site of the roster must answer every exchange.
+
+    `nodes` names the sites' nodes, where that is known. Otherwise every node of the grid takes part.
+    """
+
+    def __init__(self, grid: Grid, study: Study, roster: Sequence[str], nodes: Mapping[int, str] | None = None) -> None:
         self._grid = grid
-        self._names = {node: f"on node {node}" for node in grid.get_node_ids()}
+        self._names = nodes or {node: f"on node {node}" for node in grid.get_node_ids()}
         self._waiting: list[Query] = []
         self.exchanges = self.bytes_per_site = 0
         replies = self._send(HELLO, Hello.of(study).model_dump_json().encode())
-        offers = {node: MaskKey.model_validate_json(reply) for node, reply in replies.items()}
+        offers = {node: parse_reply(MaskKey, reply, self._names[node]) for node, reply in replies.items()}
+        for node, name in (nodes or {}).items():
+            check_name(name, offers[node].site)
         self._names = {node: offer.site for node, offer in offers.items()}
         if sorted(self._names.values()) != sorted(roster):
             raise FedwardError(
@@ -47,6 +68,11 @@ class Federation:
 
     def _sum(self, queries: list[Query]) -> list[Ints]:
         bounds = np.cumsum([0, *map(word_count, queries)])
+        if 8 * bounds[-1] > MAX_PAYLOAD:
+            raise FedwardError(
+                f"The study needs replies beyond the size limit of {MAX_PAYLOAD // 2**20} MB. "
+                "Lower its trees' depth, bins or column_sample."
+            )
         words = np.zeros(bounds[-1], np.int64)
         self._waiting += queries
         if len(words):  # Queries that only tell the sites something ride with the next that asks.
@@ -64,20 +90,34 @@ class Federation:
         content = wrap(payload)
         messages = [Message(content, node, f"query.{action}") for node in self._names]
         replies = {reply.metadata.src_node_id: reply for reply in self._grid.send_and_receive(messages)}
-        problems = [
-            f"Site {name}: {_cause(replies.get(node))}"
+        failed = {
+            name: refusal_in(replies.get(node))
             for node, name in self._names.items()
             if node not in replies or replies[node].has_error()
-        ]
-        if problems:
-            raise FedwardError(*problems)
+        }
+        if failed:
+            passing = set(failed.values()) <= {None, Refusal.DISK, Refusal.NOT_APPROVED}
+            raise (PausedError if passing else FedwardError)(
+                *(f"Site {name}: {cause.sentence if cause else 'It did not reply.'}" for name, cause in failed.items())
+            )
         return {node: unwrap(replies[node]) for node in self._names}
 
 
-def _cause(reply: Message | None) -> str:
-    if reply is None or reply.error.code not in list(Refusal):
-        return "It did not reply. Reconnect it, then start the run again."
-    return Refusal(reply.error.code).sentence
+def refusal_in(reply: Message | None) -> Refusal | None:
+    """Return None for an error that is the grid's, not the site's."""
+    return Refusal(reply.error.code) if reply is not None and reply.error.code in list(Refusal) else None
+
+
+def parse_reply(kind: type[Reply], payload: bytes, site: str) -> Reply:
+    try:
+        return kind.model_validate_json(payload)
+    except ValidationError:
+        raise FedwardError(f"Site {site} sent a reply of the wrong shape. Check its release.") from None
+
+
+def check_name(known: str, claimed: str) -> None:
+    if claimed != known:
+        raise FedwardError(f"Site {known} answered under another site's name. Find out why before going on.")
 
 
 def _batches(queries: list[Query]) -> Iterator[list[Query]]:

@@ -1,6 +1,11 @@
 """Everything that Fedward knows about Flower's messages, its private parts included."""
 
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
 from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
@@ -33,3 +38,28 @@ def unwrap(message: Message) -> bytes:
     if not isinstance(payload, bytes):
         raise TypeError("not a Fedward message")
     return payload
+
+
+class OwnGrid(Grid):
+    """The part of a grid that Flower's runtime would otherwise provide."""
+
+    def __init__(self) -> None:
+        self._run, self._message_ids = outside_runtime(), count()
+
+    def set_run(self, run: Any) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Any:
+        return self._run
+
+    def create_message(
+        self, content: RecordDict, message_type: str, dst_node_id: int, group_id: str, ttl: float | None = None
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def _numbered(self, messages: Iterable[Message]) -> dict[str, Message]:
+        numbered = {str(next(self._message_ids)): message for message in messages}
+        for message_id, message in numbered.items():
+            set_message_id(message, message_id)
+        return numbered

@@ -5,21 +5,23 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from flwr.clientapp import ClientApp
 
 from fedward_client.app import client_app
 from fedward_client.cases import Cases
-from fedward_client.gate import Gate, Identity, Policy
+from fedward_client.gate import Gate, Identity
+from fedward_client.hospital.policy import Policy
 from fedward_client.site import Site
 from fedward_server.app import server_app
+from fedward_server.journal import Journal
 from fedward_server.results import Outcome, Progress, Traffic
 from fedward_shared.flower import COORDINATOR_NODE, new_context
+from fedward_shared.network.certificates import new_key
 from fedward_shared.study import Study
 from fedward_simulations.grid import InProcessGrid
 
 # One person holds all the data of a simulation, so its sites agree to anything.
-_POLICY = Policy(privacy=("guarded", "exact"), min_sites=1, min_patients=1)
+_POLICY = Policy(privacy=("guarded", "exact"), min_sites=1, min_patients=1, named_in_report=True)
 # Under this many values a site, an exchange is mostly Python, and threads would only queue for the GIL.
 _THREADS_FROM = 2_000_000
 
@@ -27,18 +29,20 @@ _THREADS_FROM = 2_000_000
 def client_apps(sites: Mapping[str, Site]) -> list[ClientApp]:
     """Noise follows the seed, so that a simulation can be repeated. A real site's secret never does."""
     identities = [
-        Identity(name, Ed25519PrivateKey.generate(), hashlib.sha256(f"{site.study.seed} {name}".encode()).digest())
+        Identity(name, new_key(), hashlib.sha256(f"{site.study.seed} {name}".encode()).digest())
         for name, site in sites.items()
     ]
     roster = {identity.name: identity.signing_key.public_key() for identity in identities}
     return [client_app(Gate(sites[who.name], who, roster, _POLICY)) for who in identities]
 
 
-def federate(study: Study, sites: Mapping[str, Cases], progress: Progress) -> tuple[Outcome, Traffic]:
+def federate(
+    study: Study, sites: Mapping[str, Cases], progress: Progress, journal: Journal | None = None
+) -> tuple[Outcome, Traffic]:
     finished: list[tuple[Outcome, Traffic]] = []
-    app = server_app(study, list(sites), progress, lambda *result: finished.append(result))
+    app = server_app(study, list(sites), progress, lambda *result: finished.append(result), journal)
     large = sum(cases.matrix.size for cases in sites.values()) >= _THREADS_FROM * len(sites)
-    apps = client_apps({name: Site(study, cases) for name, cases in sites.items()})
+    apps = client_apps({name: Site(study, cases, name) for name, cases in sites.items()})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         app(InProcessGrid(apps, pool.map if large else map), new_context(COORDINATOR_NODE))
     return finished[0]

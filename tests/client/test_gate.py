@@ -4,13 +4,13 @@ import logging
 
 import numpy as np
 import pytest
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from scipy import stats
 
 import cohorts
 from fedward import FedwardError
 from fedward_client import steps
-from fedward_client.gate import Gate, Identity, Policy
+from fedward_client.gate import Gate, Identity
+from fedward_client.hospital.policy import Policy
 from fedward_server import federation
 from fedward_server.steps import ask
 from fedward_server.training import run_study
@@ -18,6 +18,7 @@ from fedward_shared.catalogue import QUERIES
 from fedward_shared.cells import COUNT_SCALE, FeatureCells
 from fedward_shared.census import CountPatients
 from fedward_shared.flower import unwrap
+from fedward_shared.network.certificates import new_key
 from fedward_shared.secure_sum.protocol import Hello, RefusedError
 from fedward_shared.trees.queries import GrowLevel, StartBoosting, Units
 from fedward_shared.trees.tree import Ensemble
@@ -26,6 +27,7 @@ from fedward_simulations.simulation import client_apps
 
 EMPTY_CELLS = FeatureCells(split="train", share=1, starts=(1000 << 32) + 4 * np.arange(10_000), width=4)
 COUNT = CountPatients(split="train")
+ALONE = Policy(min_sites=1, named_in_report=True)
 
 
 def sites_of(study, count=3, seed=0):
@@ -33,7 +35,7 @@ def sites_of(study, count=3, seed=0):
 
 
 def lone_gate(study, policy):
-    identity = Identity("a", Ed25519PrivateKey.generate(), b"secret")
+    identity = Identity("a", new_key(), b"secret")
     gate = Gate(sites_of(study, 1)["site-0"], identity, {"a": identity.signing_key.public_key()}, policy)
     gate.keys(b"[" + gate.hello(Hello.of(study).model_dump_json().encode()) + b"]")
     return gate
@@ -109,7 +111,7 @@ def test_a_value_above_the_sites_share_of_the_range_is_refused():
 
 
 def test_a_retry_gets_the_same_reply_and_a_new_question_under_its_number_is_refused():
-    gate = lone_gate(cohorts.study(), Policy(min_sites=1))
+    gate = lone_gate(cohorts.study(), ALONE)
     request = (5).to_bytes(8) + QUERIES.dump_json([COUNT])
     assert gate.sum(request) == gate.sum(request)
     for number in (5, 4):
@@ -119,7 +121,7 @@ def test_a_retry_gets_the_same_reply_and_a_new_question_under_its_number_is_refu
 
 @pytest.mark.parametrize(
     ("settings", "policy"),
-    [({}, Policy()), ({"privacy": "exact"}, Policy(min_sites=1)), ({"min_patients": 2}, Policy(min_sites=1))],
+    [({}, Policy()), ({"privacy": "exact"}, ALONE), ({"min_patients": 2}, ALONE)],
 )
 def test_the_default_policy_refuses_a_roster_of_one_exact_totals_and_small_groups(settings, policy):
     with pytest.raises(RefusedError, match="policy"):

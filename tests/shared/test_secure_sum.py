@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fedward_shared.cells import from_keys, to_keys
+from fedward_shared.network.certificates import new_key
 from fedward_shared.query import Part, Query
 from fedward_shared.secure_sum.masks import MAX_NEIGHBOURS, Masks, neighbours
 from fedward_shared.secure_sum.protocol import RefusedError
@@ -12,7 +12,7 @@ from fedward_shared.secure_sum.words import from_words, to_words
 
 
 def offered(count):
-    identities = {f"site {i}": Ed25519PrivateKey.generate() for i in range(count)}
+    identities = {f"site {i}": new_key() for i in range(count)}
     roster = {name: key.public_key() for name, key in identities.items()}
     return [Masks(name, key, roster, b"study") for name, key in identities.items()]
 

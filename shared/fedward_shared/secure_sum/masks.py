@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA, EllipticCurvePrivateKey, EllipticCurvePublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -15,7 +15,7 @@ from fedward_shared.secure_sum.protocol import MaskKey, Refusal, RefusedError
 
 MAX_NEIGHBOURS = 8
 
-Roster = Mapping[str, Ed25519PublicKey]
+Roster = Mapping[str, EllipticCurvePublicKey]
 
 
 class Stream:
@@ -36,25 +36,34 @@ def neighbours(site: str, roster: Sequence[str]) -> set[str]:
 
 
 class Masks:
-    """One site's masks for one start of a run. `context` binds its signature and streams to the study."""
+    """One site's masks for one start of a run. `context` binds its signature and streams to the study.
 
-    def __init__(self, site: str, identity: Ed25519PrivateKey, roster: Roster, context: bytes) -> None:
+    `secret` is for taking up the same start in another process. Without it, the key is fresh.
+    """
+
+    def __init__(
+        self, site: str, identity: EllipticCurvePrivateKey, roster: Roster, context: bytes, secret: bytes = b""
+    ) -> None:
         self._site, self._roster = site, roster
         self._context = b"\0".join([b"fedward masks", context, *(name.encode() for name in sorted(roster))])
-        self._private = X25519PrivateKey.generate()
+        self._private = X25519PrivateKey.from_private_bytes(secret) if secret else X25519PrivateKey.generate()
         self._streams: dict[str, Stream] | None = None
         key = self._private.public_key().public_bytes_raw()
-        self.offer = MaskKey(site=site, key=key, signature=identity.sign(self._context + key))
+        self.offer = MaskKey(site=site, key=key, signature=identity.sign(self._context + key, ECDSA(SHA256())))
+
+    @property
+    def secret(self) -> bytes:
+        return self._private.private_bytes_raw()
 
     def agree(self, offers: Sequence[MaskKey]) -> None:
         by_site = {offer.site: offer for offer in offers}
-        if by_site.keys() != self._roster.keys() or by_site[self._site] != self.offer:
+        if by_site.keys() != self._roster.keys() or by_site[self._site].key != self.offer.key:
             raise RefusedError(Refusal.KEYS)
         self._streams = {name: self._stream(by_site[name]) for name in neighbours(self._site, list(self._roster))}
 
     def _stream(self, offer: MaskKey) -> Stream:
         try:
-            self._roster[offer.site].verify(offer.signature, self._context + offer.key)
+            self._roster[offer.site].verify(offer.signature, self._context + offer.key, ECDSA(SHA256()))
         except InvalidSignature:
             raise RefusedError(Refusal.KEYS) from None
         secret = self._private.exchange(X25519PublicKey.from_public_bytes(offer.key))

@@ -1,8 +1,10 @@
-"""The three messages of a run, and the only errors that leave a site.
+"""The messages of a run, and the only errors that leave a site.
 
 1. `hello` carries a `Hello`; each site replies with a fresh, signed `MaskKey`.
 2. `keys` hands all the keys to every site.
 3. `sum` carries an exchange number and queries; each site replies with masked words.
+
+Between machines, `invite` comes before these and `deliver` after them: see `fedward_shared.network.proposal`.
 """
 
 from enum import IntEnum
@@ -13,8 +15,9 @@ from fedward_shared.query import Wire
 from fedward_shared.study import Study
 
 PROTOCOL = 1
-HELLO, KEYS, SUM = "hello", "keys", "sum"
+INVITE, HELLO, KEYS, SUM, DELIVER = "invite", "hello", "keys", "sum", "deliver"
 NUMBER_BYTES = 8  # A `sum` message is the exchange number, big-endian, and then the queries as JSON.
+MAX_PAYLOAD = 2**28
 
 
 class Hello(Wire):
@@ -46,6 +49,12 @@ class Refusal(IntEnum):
     KEYS = 103
     NUMBER_USED = 104
     RANGE = 105
+    OUTSIDE = 106
+    NOT_APPROVED = 107
+    RECORDS = 108
+    CHANGED = 109
+    DISK = 110
+    ROSTER = 111
 
     @property
     def sentence(self) -> str:
@@ -59,10 +68,18 @@ _SENTENCES = {
     Refusal.KEYS: "The mask keys are not those that the roster's sites signed. Start the run again.",
     Refusal.NUMBER_USED: "It was asked a new question under a used exchange number. Start the run again.",
     Refusal.RANGE: "A value is above its share of the range. Check that its records have not changed.",
+    Refusal.OUTSIDE: "It was asked something outside the approved study. Its own log says what.",
+    Refusal.NOT_APPROVED: "It has not approved this study and roster. Someone there must run `fedward site approve`.",
+    Refusal.RECORDS: "It cannot read its records for this study. Its own log has the cause.",
+    Refusal.CHANGED: "Its records have changed since the run began. Restore them and resume, or start afresh.",
+    Refusal.DISK: "It cannot write to its disk, which may be full. The run goes on once it can.",
+    Refusal.ROSTER: "The roster does not have its name with its key. Admit the site's current request.",
 }
 
 
 class RefusedError(Exception):
-    def __init__(self, refusal: Refusal) -> None:
-        super().__init__(refusal.sentence)
+    """Only `refusal` leaves the site. `detail` is for its own log."""
+
+    def __init__(self, refusal: Refusal, detail: str = "") -> None:
+        super().__init__(detail or refusal.sentence)
         self.refusal = refusal

@@ -1,0 +1,89 @@
+"""A proposal in plain words, for whoever decides on it."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from fedward_shared.network.certificates import fingerprint
+from fedward_shared.network.proposal import Proposal
+from fedward_shared.study import BoostedTrees, Study
+
+
+def describe(proposal: Proposal, site: str, approved: Iterable[Proposal]) -> str:
+    """`approved` are the site's earlier approvals, which can give more away together with this one."""
+    members = [
+        f"{name}{' (this site)' * (name == site)}, key {fingerprint(key)}"
+        for name, key in sorted(proposal.roster.items())
+    ]
+    sections = {
+        "Who takes part": [*members, "Compare the keys with the other sites: whoever holds them all can unmask yours."],
+        "What is computed": _computed(proposal.study),
+        "What leaves this site": _leaves(proposal.study),
+        "Who could learn what": _risks(proposal, approved),
+    }
+    lines = [f"Study: {proposal.study.name}", f"Hash of study and roster: {proposal.digest()}"]
+    for title, points in sections.items():
+        lines += ["", title]
+        for point in points:
+            lines += textwrap.wrap(point, 100, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False)
+    # The words are partly the coordinator's, and a control character could hide others from the reader.
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+
+def _computed(study: Study) -> Iterator[str]:
+    layout = study.layout
+    target = f"is '{layout.positive}'" if layout.positive else f"is one of {', '.join(layout.class_names)}"
+    if study.task:
+        yield f"The task '{study.task.name}' turns this site's records into cases, here at the site."
+    yield f"A prediction of whether '{layout.label}' {target}, from: {', '.join(layout.features)}."
+    if study.period:
+        yield f"Only cases from {study.period.start or 'the beginning'} to {study.period.end or 'the end'} count."
+    for name, options in study.models.items():
+        if isinstance(options, BoostedTrees):
+            given = options.model_dump(exclude={"kind"}, exclude_none=True)
+            settings = ", ".join(f"{key} {value}" for key, value in given.items()) or "sized to the data"
+            yield f"The model '{name}' is trained: boosted trees ({settings})."
+        else:
+            yield f"The existing model '{name}' ({str(options.sha256)[:16]}) is tested, and not changed."
+    if study.validation.test_fraction:
+        yield f"{study.validation.test_fraction:.0%} of the patients are used to test."
+
+
+def _leaves(study: Study) -> Iterator[str]:
+    yield "No record and no patient's id: only counts and sums, masked so that just their total can be read."
+    yield "Counts of patients by class, and sums of the models' risks and errors."
+    if study.trains:
+        yield "Counts of each feature's values by range, and sums of errors by range in each branch of each tree."
+    yield "A public key, a token that shows only whether the records change during the run, and fixed error codes."
+    yield "Each reply is first entered in this site's ledger."
+
+
+def _risks(proposal: Proposal, approved: Iterable[Proposal]) -> Iterator[str]:
+    study, names = proposal.study, set(proposal.roster)
+    if study.privacy == "exact":
+        yield "WARNING: totals are `exact`, without noise. The coordinator can read single patients from them."
+    else:
+        yield (
+            "The coordinator reads the totals, with noise the size of one patient wherever few patients could be in "
+            f"one. No leaf of a tree has under {study.min_patients} patients. This resists the known ways of reading a "
+            "patient out, and is no formal guarantee."
+        )
+    yield "Every site and the coordinator get the models and the report, with the pooled counts in it."
+    if len(names) == 1:
+        yield "WARNING: this site is alone, so nothing is masked. Every total and figure is its own, under its name."
+    elif len(names) == 2:
+        yield (
+            "WARNING: there are only two sites. The other can take its own numbers from the pooled counts and figures, "
+            "and so learn this site's. Together with the coordinator, it could unmask every reply."
+        )
+    else:
+        yield "If the coordinator and the other sites worked together, they could unmask this site's replies."
+    yield (
+        "If a study is run both with and without a site, the difference shows that site's own totals, such as its "
+        "number of cases. A site that is held out is not asked again, so agree on that with the coordinator now."
+    )
+    for earlier in approved:
+        if earlier.study.layout == study.layout and len(different := names ^ set(earlier.roster)) == 1:
+            yield (
+                f"WARNING: this roster differs from that of study {earlier.digest()[:16]} only by {different.pop()}, "
+                "whose own totals the two runs would show. Check that it agrees."
+            )

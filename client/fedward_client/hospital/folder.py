@@ -1,0 +1,195 @@
+"""A hospital's folder: its settings, its key and certificate, and the studies that it has approved."""
+
+import json
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.hashes import SHA256
+from pydantic import Field, ValidationError
+
+from fedward_client.hospital.policy import Policy
+from fedward_shared.documents import Format, Section
+from fedward_shared.errors import FedwardError
+from fedward_shared.files import check_writable
+from fedward_shared.network import certificates
+from fedward_shared.network.addresses import Address
+from fedward_shared.network.certificates import PEM, PrivateKey, SiteName, key_fingerprint, write_durably
+from fedward_shared.network.proposal import Proposal
+
+_SETTINGS = """\
+format: 1
+name: {name}
+data: {data}  # A table or a site folder. A relative path starts at this folder.
+policy:  # No study is answered outside these limits, even if approved.
+  privacy: [guarded]  # Add `exact` to allow totals without noise, from which single patients can be read.
+  min_sites: 2  # The fewest sites whose numbers are summed, this one included.
+  min_patients: 10  # The smallest group of patients that a study may describe.
+  named_in_report: false  # Whether a report may show this site's own figures under its name.
+# proxy: http://proxy.example.org:3128  # For HTTPS CONNECT. By default, the variable HTTPS_PROXY.
+# coordinator: [hub.example.org:8443]  # By default, the addresses in the certificate.
+"""
+
+
+class Settings(Section):
+    """site.yaml."""
+
+    format: Format = 1
+    name: SiteName
+    data: Path
+    policy: Policy = Field(default_factory=Policy)
+    proxy: Annotated[str, Field(pattern=r"^http://[^/\s]+/?$")] | None = None
+    coordinator: Annotated[tuple[Address, ...], Field(min_length=1)] | None = None
+
+
+@dataclass(frozen=True)
+class Membership:
+    """What the coordinator's answer holds."""
+
+    certificate: x509.Certificate
+    authority: x509.Certificate
+
+    @property
+    def addresses(self) -> list[str]:
+        names = self.certificate.extensions.get_extension_for_class(x509.IssuerAlternativeName).value
+        uris = names.get_values_for_type(x509.UniformResourceIdentifier)
+        return [uri.removeprefix(certificates.SCHEME) for uri in uris]
+
+    @property
+    def notices(self) -> list[str]:
+        return list(filter(None, map(certificates.expiry_notice, (self.certificate, self.authority))))
+
+
+class Hospital:
+    """Reads its files anew whenever asked, so that a running site sees a renewal, an approval or a new policy."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings_file, self.request_file = folder / "site.yaml", folder / "request.pem"
+        self.ledger_file, self.results = folder / "ledger.jsonl", folder / "results"
+        self._key, self._noise_key = folder / "site.key", folder / "noise.key"
+        self._certificate, self._offer = folder / "certificate.pem", folder / "proposal.json"
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (hospital := cls(folder))._key.exists():
+            raise FedwardError(f"{folder}: this is not a hospital's folder. Make one with `fedward site init`.")
+        return hospital
+
+    @classmethod
+    def create(cls, folder: Path, name: str, data: Path) -> Self:
+        hospital, name = cls(folder), Settings.parse({"name": name, "data": data}, "The site").name
+        check_writable(hospital.settings_file)
+        if not data.exists():
+            raise FedwardError(f"{data}: there is no such file or folder. Give a table or a site folder as --data.")
+        if hospital._key.exists() or hospital.settings_file.exists():
+            raise FedwardError(f"{folder}: it already has a site.yaml or a key. Choose a new folder.")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = Path(os.path.abspath(data))  # noqa: PTH100  # A link such as `latest` must stay a link.
+        path = path.relative_to(folder.absolute()) if path.is_relative_to(folder.absolute()) else path
+        quoted = {"name": json.dumps(name, ensure_ascii=False), "data": json.dumps(str(path), ensure_ascii=False)}
+        write_durably(hospital.settings_file, _SETTINGS.format(**quoted).encode())
+        certificates.write_secret(hospital._noise_key, secrets.token_hex(32).encode())
+        hospital.make_key()
+        return hospital
+
+    def make_key(self) -> None:
+        key, name = certificates.new_key(), certificates.subject(self.settings.name)
+        request = x509.CertificateSigningRequestBuilder().subject_name(name).sign(key, SHA256())
+        certificates.write_secret(self._key, certificates.private_pem(key))
+        write_durably(self.request_file, request.public_bytes(PEM))
+        self._certificate.unlink(missing_ok=True)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.read(self.settings_file)
+
+    @property
+    def data(self) -> Path:
+        return self.folder / self.settings.data.expanduser()
+
+    @property
+    def key(self) -> PrivateKey:
+        return certificates.read_key(self._key)
+
+    @property
+    def noise_secret(self) -> bytes:
+        if len(secret := certificates.read_secret(self._noise_key).strip()) < 64:
+            raise FedwardError(f"{self._noise_key}: the key is damaged. Restore it from a backup.")
+        return secret
+
+    @property
+    def membership(self) -> Membership:
+        if not self._certificate.exists():
+            raise FedwardError(
+                f"{self.folder}: the site has no certificate. "
+                "Send request.pem to the coordinator, and install the answer with `fedward site join`."
+            )
+        return self._read_answer(self._certificate)
+
+    def join(self, answer: Path) -> Membership:
+        new = self._read_answer(answer)
+        if self._certificate.exists():
+            old = x509.load_pem_x509_certificates(self._certificate.read_bytes())[-1]
+            if key_fingerprint(old) != key_fingerprint(new.authority):
+                raise FedwardError(
+                    f"{answer}: this is from another authority than the one the site has joined. "
+                    "Use a new folder for another federation, or `fedward site rekey` to leave this one."
+                )
+        write_durably(self._certificate, new.certificate.public_bytes(PEM) + new.authority.public_bytes(PEM))
+        return new
+
+    def _read_answer(self, path: Path) -> Membership:
+        try:
+            certificate, authority = x509.load_pem_x509_certificates(certificates.read_pem(path))
+            certificate.verify_directly_issued_by(authority)
+            membership = Membership(certificate, authority)
+            membership.addresses  # noqa: B018
+        except (ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
+            raise FedwardError(
+                f"{path}: this is not a whole answer from `fedward coordinator admit`. Ask for it again."
+            ) from None
+        name = certificates.name_in(certificate)
+        if key_fingerprint(certificate) != key_fingerprint(self.key):
+            raise FedwardError(f"{path}: this certificate is for another key, that of {name!r}. Ask for this site's.")
+        if name != self.settings.name:
+            raise FedwardError(f"{self.settings_file}: the certificate is for the name {name!r}. Put that name back.")
+        if certificates.has_expired(certificate):
+            raise FedwardError(f"{path}: {certificates.expiry_notice(certificate)}")
+        return membership
+
+    def offer(self, proposal: Proposal) -> None:
+        """Keep the coordinator's latest proposal for `site approve` to show."""
+        if (offered := self.offered) is None or offered.digest() != proposal.digest():
+            write_durably(self._offer, proposal.model_dump_json(indent=1).encode())
+
+    @property
+    def offered(self) -> Proposal | None:
+        return _read_proposal(self._offer)
+
+    def approve(self, proposal: Proposal) -> None:
+        write_durably(self._approval(proposal.digest()), proposal.model_dump_json(indent=1).encode())
+
+    def has_approved(self, digest: str) -> bool:
+        return self._approval(digest).is_file()
+
+    def approved(self) -> dict[str, Proposal]:
+        proposals = {path.stem: _read_proposal(path) for path in sorted(self.folder.glob("approved/*.json"))}
+        return {digest: proposal for digest, proposal in proposals.items() if proposal}
+
+    def withdraw(self, digest: str) -> None:
+        self._approval(digest).unlink()
+
+    def _approval(self, digest: str) -> Path:
+        return self.folder / "approved" / f"{digest}.json"
+
+
+def _read_proposal(path: Path) -> Proposal | None:
+    try:
+        return Proposal.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None

@@ -1,0 +1,128 @@
+"""A hospital's commands, as functions."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedward.api import Place
+from fedward_shared.errors import FedwardError
+
+if TYPE_CHECKING:
+    from fedward_client.hospital.folder import Membership
+    from fedward_client.hospital.ledger import Account
+
+__all__ = ["Health", "approve", "health", "init", "join", "ledger", "rekey", "run", "withdraw"]
+
+
+@dataclass(frozen=True)
+class Health:
+    """A site is healthy while its process runs, connected or not: between runs there is nothing to connect to."""
+
+    running: bool
+    activity: str
+
+
+def init(folder: Place, *, name: str, data: Place) -> str:
+    """Make a hospital's folder, with its key, site.yaml and request.pem. Return the key's fingerprint."""
+    from fedward_client.hospital.folder import Hospital
+    from fedward_shared.network.certificates import key_fingerprint
+
+    return key_fingerprint(Hospital.create(Path(folder), name, Path(data).expanduser()).key)
+
+
+def rekey(folder: Place) -> str:
+    """Replace the site's key and request.pem, and drop its certificate. Return the new key's fingerprint."""
+    from fedward_client.hospital.folder import Hospital
+    from fedward_shared.network.certificates import key_fingerprint
+
+    hospital = Hospital.open(Path(folder))
+    hospital.make_key()
+    return key_fingerprint(hospital.key)
+
+
+def join(folder: Place, answer: Place) -> Membership:
+    """Install the coordinator's answer: a first certificate, or a renewed one."""
+    from fedward_client.hospital.folder import Hospital
+
+    return Hospital.open(Path(folder)).join(Path(answer))
+
+
+def run(folder: Place, *, stop: threading.Event | None = None) -> None:
+    """Dial the coordinator and take part in the approved studies, until `stop` is set."""
+    from fedward_client.hospital.dialler import serve
+    from fedward_client.hospital.folder import Hospital
+
+    serve(Hospital.open(Path(folder)), stop or threading.Event())
+
+
+def approve(folder: Place, decide: Callable[[str], bool], *, digest: str = "", wait: float = 15) -> str | None:
+    """Put the proposed study to `decide` in plain words. Return its hash if it is approved, now or already.
+
+    `digest` is the hash that it must have, or at least 16 characters of it. A study has `wait` seconds to arrive.
+    """
+    from fedward_client.hospital.consent import describe
+    from fedward_client.hospital.folder import Hospital
+
+    hospital, deadline = Hospital.open(Path(folder)), time.monotonic() + wait
+    settings, digest = hospital.settings, _checked_digest(digest) if digest else ""
+    while True:
+        proposal = hospital.offered
+        found = proposal.digest() if proposal else ""
+        expected = found.startswith(digest) if digest else found and not hospital.has_approved(found)
+        if expected or time.monotonic() >= deadline:
+            break
+        time.sleep(0.1)
+    if not proposal:
+        raise FedwardError(
+            f"{folder}: no study is waiting. One arrives while `fedward site run` and the coordinator's run both run."
+        )
+    if not found.startswith(digest):
+        raise FedwardError(f"{folder}: the proposed study has the hash {found}, not {digest}. Ask the coordinator why.")
+    if objections := settings.policy.objections(proposal.study, len(proposal.roster)):
+        remedy = "The coordinator must change the study, or this site its policy."
+        raise FedwardError(*(f"{hospital.settings_file}: {objection} {remedy}" for objection in objections))
+    if not hospital.has_approved(found):
+        if not decide(describe(proposal, settings.name, hospital.approved().values())):
+            return None
+        hospital.approve(proposal)
+    return found
+
+
+def withdraw(folder: Place, digest: str) -> None:
+    """Take back an approval. A run that is under way gets no further answer."""
+    from fedward_client.hospital.folder import Hospital
+
+    hospital, digest = Hospital.open(Path(folder)), _checked_digest(digest)
+    approved = hospital.approved()
+    if not (matches := [found for found in approved if found.startswith(digest)]):
+        known = ", ".join(found[:16] for found in approved) or "none"
+        raise FedwardError(f"{folder}: no approved study has the hash {digest}. Approved: {known}.")
+    for found in matches:
+        hospital.withdraw(found)
+
+
+def ledger(folder: Place) -> Account:
+    """Verify the ledger's chain, and sum up what left the site for each run."""
+    from fedward_client.hospital.folder import Hospital
+    from fedward_client.hospital.ledger import verify
+
+    return verify(Hospital.open(Path(folder)).ledger_file)
+
+
+def health(folder: Place) -> Health:
+    from fedward_shared.network import presence
+
+    running, last = presence.is_running(Path(folder)), presence.last_status(Path(folder))
+    return Health(running, json.loads(last)["activity"] if running and last else "")
+
+
+def _checked_digest(digest: str) -> str:
+    if len(digest := digest.strip().lower()) < 16:
+        raise FedwardError(f"{digest}: this is too short to name a study. Give at least 16 characters of its hash.")
+    return digest

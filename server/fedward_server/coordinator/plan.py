@@ -1,0 +1,137 @@
+"""What the coordinator keeps on disk about a run, so that any later process can finish it."""
+
+import hashlib
+import secrets
+import shutil
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from fedward_server.coordinator.authority import Authority
+from fedward_server.existing import pin
+from fedward_server.journal import Journal
+from fedward_server.run_folder import check_free
+from fedward_shared.documents import Format
+from fedward_shared.errors import FedwardError
+from fedward_shared.files import replacing
+from fedward_shared.model_folder import RESULTS
+from fedward_shared.network.certificates import fingerprint, public_der, write_durably
+from fedward_shared.network.proposal import Delivery, Proposal, RunId
+from fedward_shared.query import MAX_SITES, Wire
+from fedward_shared.secure_sum.protocol import Refusal
+from fedward_shared.study import Study
+
+_RUNS, _PLAN = "unfinished", "plan.json"
+
+
+class _Stored(Wire):
+    """`records` has each site's token from when training began."""
+
+    format: Format = 1
+    run: RunId
+    proposal: Proposal
+    out: Path
+    overwrite: bool
+    records: dict[str, str] | None = None
+
+
+class Plan:
+    """One unfinished run. Its folder is named after `out`, and goes when every site has the results."""
+
+    def __init__(self, authority: Authority, folder: Path) -> None:
+        self.authority, self._folder = authority, folder
+        try:
+            self._stored = _Stored.model_validate_json((folder / _PLAN).read_bytes())
+        except ValidationError:
+            raise FedwardError(f"{folder / _PLAN}: the file is damaged. Start afresh with --overwrite.") from None
+        self.run, self.proposal, self.out = self._stored.run, self._stored.proposal, self._stored.out
+        self.journal, self.result = folder / "journal", folder / "result"
+
+    @classmethod
+    def begin(cls, authority: Authority, study: Study, study_folder: Path, out: Path, overwrite: bool) -> Self:
+        """Plan a run, or take up the unfinished one with the same study, roster and `out`."""
+        folder, roster = _folder_for(authority, out), _roster(authority, study)
+        if (folder / _PLAN).exists() and not overwrite:
+            earlier = cls(authority, folder)
+            if earlier.proposal.digest() == Proposal(study=pin(study, study_folder, Journal()), roster=roster).digest():
+                return earlier
+            if earlier._stored.records:
+                raise FedwardError(
+                    f"{out}: an unfinished run of another study or roster is meant for this place. "
+                    "Finish it with `fedward coordinator resume`, choose another name, or drop it with --overwrite."
+                )
+        check_free(out, overwrite)
+        with replacing(folder) as new:
+            proposal = Proposal(study=pin(study, study_folder, Journal(new / "journal")), roster=roster)
+            run = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+            stored = _Stored(run=run, proposal=proposal, out=out.resolve(), overwrite=overwrite)
+            write_durably(new / _PLAN, stored.model_dump_json().encode())
+        return cls(authority, folder)
+
+    @classmethod
+    def unfinished(cls, authority: Authority) -> list[Self]:
+        """The newest comes last."""
+        files = sorted((authority.folder / _RUNS).glob(f"[!.]*/{_PLAN}"), key=lambda file: file.stat().st_mtime)
+        return [cls(authority, file.parent) for file in files]
+
+    def admitted(self) -> list[str]:
+        return [name for name, key in self.proposal.roster.items() if self.authority.is_admitted(fingerprint(key))]
+
+    def check_roster(self) -> None:
+        if revoked := sorted(self.proposal.roster.keys() - self.admitted()):
+            raise FedwardError(
+                f"The certificate of {', '.join(revoked)} was revoked, and a run never goes on without a site of its "
+                "roster. Start afresh with --overwrite, for the sites to approve the new roster."
+            )
+
+    def check_records(self, tokens: Mapping[str, str]) -> None:
+        if self._stored.records is None:
+            stored = self._stored.model_copy(update={"records": dict(tokens)})
+            write_durably(self._folder / _PLAN, stored.model_dump_json().encode())
+            self._stored = stored
+        elif changed := [name for name, token in self._stored.records.items() if tokens[name] != token]:
+            raise FedwardError(*(f"Site {name}: {Refusal.CHANGED.sentence}" for name in changed))
+
+    def publish(self) -> None:
+        """Copy the result to `out`, unless an earlier process got that far."""
+        published = self.out / RESULTS
+        if not (published.is_file() and self._files(self.out) == self._files(self.result)):
+            with replacing(self.out) as new:
+                for name, content in self._files(self.result).items():
+                    write_durably(new / name, content)
+                check_free(self.out, self._stored.overwrite)
+
+    def delivery(self) -> Delivery:
+        files = {name: content.decode() for name, content in self._files(self.result).items()}
+        return Delivery(run=self.run, proposal=self.proposal.digest(), files=files)
+
+    def finish(self) -> None:
+        (self._folder / _PLAN).unlink()
+        shutil.rmtree(self._folder)
+
+    @staticmethod
+    def _files(folder: Path) -> dict[str, bytes]:
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def _folder_for(authority: Authority, out: Path) -> Path:
+    return authority.folder / _RUNS / hashlib.sha256(bytes(out.resolve())).hexdigest()[:16]
+
+
+def _roster(authority: Authority, study: Study) -> dict[str, bytes]:
+    admitted = authority.sites()
+    names = sorted(study.sites or admitted)
+    if unknown := [name for name in names if name not in admitted]:
+        raise FedwardError(
+            f"The study's `sites` lists {', '.join(unknown)}, and admitted are: {', '.join(admitted) or 'none'}. "
+            "Correct the list, or admit them with `fedward coordinator admit`."
+        )
+    if not 1 <= len(names) <= MAX_SITES:
+        raise FedwardError(
+            f"{authority.folder}: a run needs 1 to {MAX_SITES} sites, and has {len(names)}. "
+            "Admit sites with `fedward coordinator admit`."
+        )
+    return {name: public_der(admitted[name].public_key()) for name in names}
