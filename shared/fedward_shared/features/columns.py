@@ -43,6 +43,7 @@ class Events:
     keys: tuple[str, ...]
     option: str = ""
     typos: int = 0
+    short_letters: int = 0
     negations: tuple[str, ...] = ()
 
 

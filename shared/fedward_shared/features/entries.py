@@ -1,6 +1,6 @@
 """The entries of a feature schema. Each expands over its lists, the first named varying slowest."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import product
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -22,8 +22,11 @@ from fedward_shared.features.columns import (
     Trait,
     TraitName,
 )
+from fedward_shared.features.tags import DIAGNOSIS_TAGS, DRUG_TAGS, ORGANISM_TAGS, PROCEDURE_TAGS, unknown
 from fedward_shared.features.windows import DurationText, Window, WindowText, duration, split_duration
 from fedward_shared.table import MAX_BINS, Text, repeats
+from fedward_shared.vocabulary.organisms import SPECIMEN_KINDS
+from fedward_shared.vocabulary.spelling import bare_code
 
 Named = Iterator[tuple[str, Column]]
 Item = TypeVar("Item")
@@ -55,13 +58,25 @@ def _concept_or_ratio(text: str) -> str:
 
 
 def _code_prefix(text: str) -> str:
-    if not (code := text.upper().replace(".", "")).isalnum():
+    if not text.replace(".", "").isalnum() or not (code := bare_code(text)):
         raise ValueError(f"'{text}' is not the start of a code. Write it as in A41 or N39.0")
     return code
 
 
+def _one_of(names: Collection[str], what: str, remedy: str = "") -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(unknown(name, names, what, remedy))
+        return name
+
+    return AfterValidator(check)
+
+
 Some = Annotated[tuple[Item, ...], BeforeValidator(_listed), AfterValidator(_some)]
 Measured = Annotated[Text, AfterValidator(_concept_or_ratio)]
+CodePrefix = Annotated[Text, AfterValidator(_code_prefix)]
+Drug = Annotated[Text, _one_of(DRUG_TAGS, "a drug's code or class", "Write a WHONET code such as TZP, or any.")]
+Organism = Annotated[Text, _one_of(ORGANISM_TAGS, "an organism", "Write a genus, a species, any, none or pathogen.")]
 
 
 def _name(*parts: object) -> str:
@@ -190,7 +205,13 @@ class Counted(Entry):
     """Facts without a value: how many there were, and how long ago the latest was."""
 
     window: Some[WindowText] = ("all",)
-    take: Some[Literal["count", "any", "hours_since"]] = ("count",)
+    take: Some[Literal["count", "any", "hours_since", "hours"]] = ("count",)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if "hours" in self.take and self.key != "stays":
+            raise ValueError("only stays have `hours`. Did you mean 'hours_since'?")
+        return self
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         for key in getattr(self, self.key):
@@ -198,17 +219,18 @@ class Counted(Entry):
 
     def expand(self) -> Named:
         for (name, source), window, take in product(self.sources(), self.window, self.take):
-            yield _name(name, take, window), Aggregate(source, {"hours": "sum"}.get(take, take), Window.parse(window))  # type: ignore[arg-type]
+            column = Aggregate(source, "sum" if take == "hours" else take, Window.parse(window))
+            yield _name(name, take, window), column
 
 
 class Diagnoses(Counted):
     key = "diagnoses"
-    diagnoses: Some[Text]
+    diagnoses: Some[Annotated[Text, _one_of(DIAGNOSIS_TAGS, "a group of diagnoses")]]
 
 
 class Codes(Counted):
     key = "codes"
-    codes: Some[Annotated[Text, AfterValidator(_code_prefix)]]
+    codes: Some[CodePrefix]
     edition: Literal["icd-10", "icd-9"] = "icd-10"
 
     def sources(self) -> Iterator[tuple[str, Events]]:
@@ -218,7 +240,7 @@ class Codes(Counted):
 
 class Procedures(Counted):
     key = "procedures"
-    procedures: Some[Text]
+    procedures: Some[Annotated[Text, _one_of(PROCEDURE_TAGS, "a group of procedures")]]
 
 
 class Stays(Counted):
@@ -226,13 +248,12 @@ class Stays(Counted):
 
     key = "stays"
     stays: Some[Literal["hospital", "emergency", "icu", "ward"]]
-    take: Some[Literal["count", "any", "hours_since", "hours"]] = ("count",)  # type: ignore[assignment]
 
 
 class Cultures(Counted):
     key = "cultures"
-    cultures: Some[Literal["any", "blood", "urine", "respiratory", "csf", "wound", "stool", "other"]]
-    grew: Some[Text] | None = None
+    cultures: Some[Annotated[Text, _one_of(("any", *SPECIMEN_KINDS), "a kind of specimen")]]
+    grew: Some[Organism] | None = None
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         for specimen, grew in product(self.cultures, self.grew or ("",)):
@@ -241,7 +262,7 @@ class Cultures(Counted):
 
 class Susceptibilities(Counted):
     key = "susceptibilities"
-    susceptibilities: Some[Text]
+    susceptibilities: Some[Drug]
     result: Some[Literal["S", "I", "R"]] = ("R",)
 
     def sources(self) -> Iterator[tuple[str, Events]]:
@@ -251,7 +272,7 @@ class Susceptibilities(Counted):
 
 class Prescriptions(Counted):
     key = "prescriptions"
-    prescriptions: Some[Text]
+    prescriptions: Some[Drug]
     state: Some[Literal["started", "running"]] = ("started",)
 
     def sources(self) -> Iterator[tuple[str, Events]]:
@@ -277,12 +298,12 @@ class Words(Counted):
     words: Some[Text]
     name: Text = "words"
     typos: Annotated[int, Field(ge=0, le=3)] = 0
-    negations: tuple[Text, ...] = ()
+    short_letters: Annotated[int, Field(ge=0)] = 8  # A word of up to so many letters may have one typo at most.
+    negations: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
 
     def sources(self) -> Iterator[tuple[str, Events]]:
-        yield self.name, Events(self.key, self.words, typos=self.typos, negations=self.negations)
+        yield self.name, Events(self.key, self.words, "", self.typos, self.short_letters, self.negations)
 
 
-ENTRIES: dict[str, type[Entry]] = {
-    kind.key: kind for kind in (Values, Sequence, Scores, Patient, Ward, *Counted.__subclasses__())
-}
+_KINDS: list[type[Entry]] = [Values, Sequence, Scores, Patient, Ward, *Counted.__subclasses__()]
+ENTRIES = {kind.key: kind for kind in _KINDS}

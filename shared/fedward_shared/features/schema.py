@@ -1,25 +1,19 @@
 """A list of entries, and the columns that it fixes."""
 
-import difflib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, model_serializer, model_validator
+from pydantic import PlainValidator, model_serializer, model_validator
 
 from fedward_shared.documents import Section
 from fedward_shared.errors import FedwardError
 from fedward_shared.features.columns import Aggregate, Column, Events, Trait
 from fedward_shared.features.entries import ENTRIES, Entry, Sequence
+from fedward_shared.features.tags import unknown
 from fedward_shared.table import MAX_FEATURES, Feature, repeats
 from fedward_shared.vocabulary.concepts import CONCEPTS, Concept
-
-
-def unknown(name: str, names: Collection[str], what: str, remedy: str = "") -> str:
-    close = difflib.get_close_matches(name, names, n=1)
-    remedy = f"Did you mean '{close[0]}'?" if close else remedy or f"Use one of: {', '.join(names)}."
-    return f"'{name}' is not {what}. {remedy}"
 
 
 def _entry(data: Any) -> Entry:
@@ -38,7 +32,7 @@ def _entry(data: Any) -> Entry:
 class FeatureSchema(Section):
     """Written as a plain list of entries. Their order is the order of the columns."""
 
-    entries: Annotated[tuple[Annotated[Entry, PlainValidator(_entry)], ...], Field(min_length=1)]
+    entries: tuple[Annotated[Entry, PlainValidator(_entry)], ...]
 
     @model_validator(mode="before")
     @classmethod
@@ -53,6 +47,8 @@ class FeatureSchema(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         names = [name for name, _ in islice(self._expand(), MAX_FEATURES + 1)]
+        if not names:
+            raise ValueError("the list is empty. Add an entry, as in {values: heart_rate, window: 24h}")
         if len(names) > MAX_FEATURES:
             raise ValueError(f"the entries make over {MAX_FEATURES:,} columns. Use fewer windows or steps")
         if repeated := repeats(names):

@@ -1,0 +1,1 @@
+"""From a site's records to the feature matrix: one code path for training and for prediction."""

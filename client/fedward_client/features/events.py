@@ -1,0 +1,113 @@
+"""Series of facts that have no value of their own: codes, stays, cultures, prescriptions and notes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedward_client.features.series import Series, at, microseconds
+from fedward_client.records.model import TEXT, ArrowTable, Records
+from fedward_client.words import mentions
+from fedward_shared.arrays import Bools, Ints
+from fedward_shared.features.columns import Events
+from fedward_shared.features.tags import diagnosis_tags, drug_tags, organism_tags, procedure_tags
+from fedward_shared.features.windows import HOUR
+
+DISCHARGE_CODES = ("diagnoses", "codes")
+
+
+def rows_where(column: Any, test: Callable[[Any], bool]) -> Bools:
+    """Put each distinct text of an Arrow column, None included, to the test once."""
+    texts = pc.dictionary_encode(column.cast(TEXT).combine_chunks(), null_encoding="encode")
+    passed: Bools = np.array([test(text) for text in texts.dictionary.to_pylist()], np.bool_)[texts.indices.to_numpy()]
+    return passed
+
+
+def event_series(records: Records, events: Events) -> Series:
+    return _KINDS[events.kind](records, events)
+
+
+def _joined(*columns: Any) -> Any:
+    return pc.binary_join_element_wise(*(column.cast(TEXT) for column in columns), " ")
+
+
+def _coded(records: Records, test: Callable[[str, str], bool]) -> Series:
+    """The diagnoses that pass the test of code and edition. None is seen before its own stay has ended."""
+    codes = _joined(records.diagnoses["code"], records.diagnoses["edition"])
+    table = records.diagnoses.filter(rows_where(codes, lambda text: bool(text) and test(*text.rsplit(" ", 1))))
+    series = Series.of(table)
+    return series._replace(known=np.maximum(series.known, _ends_of_stays(table, records.stays))).copy()
+
+
+def _ends_of_stays(facts: ArrowTable, stays: ArrowTable) -> Ints:
+    ends = pa.table({"key": _joined(stays["patient"], stays["stay"]), "end": microseconds(stays["end"])})
+    ends = ends.group_by("key", use_threads=False).aggregate([("end", "max")])
+    rows = pc.index_in(_joined(facts["patient"], facts["stay"]), ends["key"].combine_chunks(), skip_nulls=True)
+    return at(ends["end_max"].to_numpy(), rows.fill_null(-1).to_numpy(), np.iinfo(np.int64).min)
+
+
+def _diagnoses(records: Records, events: Events) -> Series:
+    return _coded(records, lambda code, edition: events.keys[0] in diagnosis_tags(code, edition))
+
+
+def _codes(records: Records, events: Events) -> Series:
+    return _coded(records, lambda code, edition: code.startswith(events.keys) and edition.startswith(events.option))
+
+
+def _procedures(records: Records, events: Events) -> Series:
+    table = records.procedures
+    return Series.of(table).where(rows_where(table["group"], lambda group: events.keys[0] in procedure_tags(group)))
+
+
+def _stays(records: Records, events: Events) -> Series:
+    """A stay counts from its end, and is worth its length in hours."""
+    table = records.stays.filter(rows_where(records.stays["kind"], events.keys.__contains__))
+    table = table.filter(table["end"].is_valid()).sort_by([("patient", "ascending"), ("end", "ascending")])
+    series, ends = Series.of(table), microseconds(table["end"])
+    return series._replace(time=ends, known=np.maximum(series.known, ends)).valued((ends - series.time) / HOUR)
+
+
+def _cultures(records: Records, events: Events) -> Series:
+    """A culture counts once, however many isolates it has: from its draw, or from its first result that fits."""
+    table = records.cultures
+    kept = rows_where(table["specimen"], lambda specimen: events.keys[0] in ("any", specimen))
+    if events.option:
+        kept &= rows_where(table["organism"], lambda organism: events.option in organism_tags(organism))
+    table = table.filter(kept).unify_dictionaries()
+    table = table.group_by(["patient", "time", "culture", "specimen"], use_threads=False).aggregate([("known", "min")])
+    table = table.sort_by([("patient", "ascending"), ("time", "ascending")])
+    return Series.of(table, known="known_min" if events.option else "time").copy()
+
+
+def _of_drug(table: ArrowTable, events: Events) -> Bools:
+    return rows_where(table["drug"], lambda drug: events.keys[0] in drug_tags(drug))
+
+
+def _susceptibilities(records: Records, events: Events) -> Series:
+    table = records.susceptibilities
+    kept = _of_drug(table, events) & rows_where(table["result"], lambda result: result == events.option)
+    return Series.of(table).where(kept)
+
+
+def _prescriptions(records: Records, events: Events) -> Series:
+    table = records.prescriptions
+    return Series.of(table, until="end" if events.option == "running" else None).where(_of_drug(table, events))
+
+
+def _words(records: Records, events: Events) -> Series:
+    found = mentions(records.notes["text"], events.keys, events.typos, events.negations, events.short_letters)
+    return Series.of(records.notes).where(found)
+
+
+_KINDS: dict[str, Callable[[Records, Events], Series]] = {
+    "diagnoses": _diagnoses,
+    "codes": _codes,
+    "procedures": _procedures,
+    "stays": _stays,
+    "cultures": _cultures,
+    "susceptibilities": _susceptibilities,
+    "prescriptions": _prescriptions,
+    "words": _words,
+}
