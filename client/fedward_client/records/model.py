@@ -31,7 +31,8 @@ SCHEMAS = {
         | {"indication": TEXT}
     ),
     # A row an isolate, or one with no organism. The draw can be seen from `time`, and the organism from `known`.
-    "cultures": pa.schema(_FACT | {"culture": TEXT, "specimen": NAME, "organism": NAME}),
+    # Where `only_date` is true, `time` is the start of the draw's day, and the draw can be seen from that day's end.
+    "cultures": pa.schema(_FACT | {"culture": TEXT, "specimen": NAME, "organism": NAME, "only_date": pa.bool_()}),
     # `result` is S, I or R.
     "susceptibilities": pa.schema(_FACT | {"culture": TEXT, "organism": NAME, "drug": NAME, "result": NAME}),
     # `code` is in upper case without dots. `edition` is icd-10, icd-10-cm, icd-10-gm or icd-9-cm.

@@ -1,0 +1,120 @@
+"""Keeps a site's records between studies, so that an unchanged export is read once.
+
+An entry is patient data. It lies in a folder that only its owner can open, under a digest of all that it was made from.
+"""
+
+import contextlib
+import hashlib
+import logging
+import os
+import re
+import shutil
+import time
+import zoneinfo
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import pyarrow as pa
+
+import fedward_client
+import fedward_shared
+from fedward_client.records.audit import Audit
+from fedward_client.records.model import SCHEMAS, Records
+from fedward_client.records.source import Source
+from fedward_shared.files import replacing
+from fedward_shared.vocabulary.concepts import Concept
+
+log = logging.getLogger(__name__)
+
+_CHANGES_BY_ITSELF = re.compile(
+    r"\b(current_(date|time|timestamp|localtimestamp)\b|localtimestamp\b|using\s+sample\b"
+    r"|(now|today|random|uuid|gen_random_uuid|get_current_timestamp)\s*\()",
+    re.IGNORECASE,
+)
+_AUDIT, _ORIGIN = "audit.json", "origin"
+
+
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "fedward")
+    return Path(os.environ.get("FEDWARD_CACHE") or usual).expanduser().absolute() / "records"
+
+
+def can_cache(source: Source) -> bool:
+    """Nothing shows that a database, or SQL that looks at the clock, would give the same rows again."""
+    sql = " ".join(filter(None, [*source.helpers.values(), *source.tables.values()]))
+    return source.cache and not source.database and not _CHANGES_BY_ITSELF.search(sql)
+
+
+def export_digest(sources: Sequence[Source], files: Sequence[Path]) -> str:
+    """Digest the sources, the code that reads them, and each file's identity, size and times of change."""
+    states = [file.stat() for file in files]
+    # A write within the same tick of the file system's clock would leave no trace, so let that tick pass first.
+    newest = max((state.st_ctime_ns for state in states), default=0)
+    tick_seconds = 0.02 if newest % 10**9 else 2
+    time.sleep(max(0, min(newest / 1e9 + tick_seconds - time.time(), tick_seconds)))
+    marks = [(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
+    said = [source.model_dump_json() for source in sources], list(map(str, files)), marks
+    digest = hashlib.sha256(repr((said, version("duckdb"), pa.__version__)).encode())
+    client, shared = Path(fedward_client.__file__).parent, Path(fedward_shared.__file__).parent
+    code = [
+        file
+        for folder in (client / "records", client / "tables", shared / "vocabulary")
+        for file in folder.glob("*.py")
+    ]
+    zones = [Path(root, source.time_zone) for source in sources if source.time_zone for root in zoneinfo.TZPATH]
+    for file in (*sorted(code), shared / "table.py", *filter(Path.is_file, zones)):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:32]
+
+
+class Entry:
+    """The records of one site folder, for one state of its export and one set of concepts."""
+
+    def __init__(self, folder: Path, export: str, concepts: Mapping[str, Concept]) -> None:
+        self._origin, self._export = os.fsencode(folder.resolve()), export
+        meanings = repr(sorted((name, concept.model_dump_json()) for name, concept in concepts.items()))
+        site = cache_folder() / hashlib.sha256(self._origin).hexdigest()[:32]
+        self._path = site / f"{export}-{hashlib.sha256(meanings.encode()).hexdigest()[:32]}"
+
+    def load(self) -> tuple[Records, Audit] | None:
+        try:
+            _make_private(cache_folder())
+            files = {name: pa.memory_map(str(self._path / f"{name}.arrow")) for name in SCHEMAS}
+            tables = {name: pa.ipc.open_file(file).read_all() for name, file in files.items()}
+            return Records(**tables), Audit.model_validate_json((self._path / _AUDIT).read_bytes())
+        except (OSError, ValueError):
+            return None
+
+    def save(self, records: Records, audit: Audit) -> None:
+        try:
+            _make_private(cache_folder())
+            self._sweep()
+            with replacing(self._path) as new:
+                new.mkdir(mode=0o700)
+                (new / _ORIGIN).write_bytes(self._origin)
+                (new / _AUDIT).write_text(audit.model_dump_json(), encoding="utf-8")
+                for name, schema in SCHEMAS.items():
+                    with pa.ipc.new_file(str(new / f"{name}.arrow"), schema) as writer:
+                        writer.write_table(getattr(records, name))
+        except OSError as error:
+            if not self._path.is_dir():  # Otherwise another process has just saved the same.
+                remedy = "Set FEDWARD_CACHE to a folder of your own, or write `cache: false` in site.yaml."
+                log.warning("The records were not cached in %s (%s). %s", cache_folder(), error.strerror, remedy)
+
+    def _sweep(self) -> None:
+        """Delete the copies of this export's earlier states, and of site folders that are gone."""
+        for origin in cache_folder().glob(f"*/*/{_ORIGIN}"):
+            with contextlib.suppress(OSError):
+                outdated = origin.parent.parent == self._path.parent and not origin.parent.name.startswith(self._export)
+                if outdated or not Path(os.fsdecode(origin.read_bytes())).is_dir():
+                    shutil.rmtree(origin.parent)
+                    origin.parent.parent.rmdir()
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if hasattr(os, "getuid") and folder.stat().st_uid != os.getuid():
+        raise PermissionError(0, "it belongs to another user")
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)

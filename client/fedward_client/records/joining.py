@@ -1,0 +1,100 @@
+"""What needs all of a site's rows at once: repeats, when codes became known, and one row a patient."""
+
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fedward_client.records.audit import Audit, count
+from fedward_client.records.inputs import identifier
+from fedward_client.records.model import SCHEMAS, ArrowTable, table_of
+from fedward_client.records.ordering import REPEATED, UNLISTED
+from fedward_client.records.queries import sandbox
+
+# What some tables lose or learn from others. `facts` is the table itself, and the text is why rows go missing.
+_STEPS = {
+    "prescriptions": (
+        "that are doses of an order",
+        """SELECT * EXCLUDE (given) FROM facts AS dose WHERE NOT given OR NOT EXISTS (
+            SELECT 1 FROM facts WHERE NOT given AND patient = dose.patient AND drug = dose.drug
+            AND time <= dose.time AND dose.time <= coalesce("end", 'infinity'))""",
+    ),
+    # A code belongs to the stay that it names, or else to those that its day lies in.
+    "diagnoses": (
+        "with no `known` time, from a stay that has not ended",
+        """WITH coded AS (
+            SELECT *, (
+                SELECT max(coalesce(stays."end", 'infinity')) FROM stays
+                WHERE stays.patient = facts.patient AND delay >= 0 AND (stays.stay = facts.stay
+                    OR facts.stay IS NULL AND stays.time <= facts.known AND coalesce(stays."end" >= facts.time, true))
+            ) AS discharge FROM facts)
+        SELECT * EXCLUDE (delay, discharge) REPLACE (greatest(known, discharge + to_microseconds(delay)) AS known)
+        FROM coded WHERE discharge IS DISTINCT FROM 'infinity'""",
+    ),
+}
+# Where sources disagree about a patient, the first that knows is right. Where one disagrees with itself, none of its
+# answers is. An age is the patient's at `age_at`, or else at their first stay or observation.
+_PATIENTS = """
+    WITH first_stay AS (SELECT patient, min(time) AS time FROM stays GROUP BY ALL),
+    born AS (
+        SELECT patient, source, sex, death, coalesce(
+            birth, coalesce(age_at, first_stay.time, seen.time) - to_microseconds((age * 365.25 * 864e8)::BIGINT)
+        ) AS birth
+        FROM facts LEFT JOIN first_stay USING (patient) LEFT JOIN seen USING (patient)),
+    by_source AS (
+        SELECT patient, source, min(death) AS death, min(sex) AS sex, min(birth) AS birth,
+            coalesce(min(sex) <> max(sex), false) AS two_sexes,
+            coalesce(max(birth) - min(birth) > INTERVAL 2 YEARS, false) AS two_births
+        FROM born GROUP BY ALL)
+    SELECT arg_min(sex, source) FILTER (NOT two_sexes) AS sex, arg_min(birth, source) FILTER (NOT two_births) AS birth,
+        arg_min(death, source) AS death, bool_or(two_sexes OR two_births) AS contradicted
+    FROM by_source GROUP BY patient ORDER BY patient"""
+
+
+def join_facts(
+    facts: dict[str, list[Any]], ids: list[str], places: NDArray[np.int32], observations: ArrowTable, audit: Audit
+) -> dict[str, ArrowTable]:
+    """Return every table but observations. `places` leads from a row's patient to its place in `ids`, or to -1."""
+    tables = {}
+    with sandbox() as (sql, _):
+        for name in [*(name for name in SCHEMAS if name not in ("patients", "observations")), "patients"]:
+            tables[name] = table_of(name, id=ids) if name == "patients" else table_of(name)
+            if facts.get(name):
+                rows = pa.concat_tables(facts.pop(name))
+                patient = places[np.asarray(rows["patient"])]
+                count(audit.set_aside, name, UNLISTED, np.count_nonzero(patient < 0))
+                rows = rows.set_column(0, "patient", pa.array(patient)).filter(patient >= 0)
+                sql.register("facts", rows)
+                if name == "patients":
+                    tables[name] = _patients(sql, ids, len(rows), observations, audit)
+                else:
+                    tables[name] = _facts(sql, name, rows, audit)
+            if name == "stays":
+                sql.register("stays", tables[name])
+    return tables
+
+
+def _facts(sql: duckdb.DuckDBPyConnection, name: str, rows: Any, audit: Audit) -> ArrowTable:
+    if name in _STEPS:
+        reason, query = _STEPS[name]
+        before, rows = len(rows), sql.sql(query).to_arrow_table()
+        count(audit.set_aside, name, reason, before - len(rows))
+        sql.register("facts", rows)
+    others = ", ".join(identifier(column) for column in rows.column_names[3:])
+    query = f"SELECT patient, time, min(known) AS known, {others} FROM facts GROUP BY ALL ORDER BY ALL"
+    distinct: ArrowTable = sql.sql(query).to_arrow_table()
+    count(audit.set_aside, name, REPEATED, len(rows) - len(distinct))
+    return table_of(name, **{column: distinct[column].combine_chunks() for column in SCHEMAS[name].names})
+
+
+def _patients(sql: duckdb.DuckDBPyConnection, ids: list[str], rows: int, observations: Any, audit: Audit) -> ArrowTable:
+    patient = np.asarray(observations["patient"])
+    starts = np.searchsorted(patient, np.arange(len(ids) + 1, dtype=np.int32))
+    sql.register("seen", observations.select(["patient", "time"]).take(starts[:-1][np.diff(starts) > 0]))
+    found: ArrowTable = sql.sql(_PATIENTS).to_arrow_table()
+    count(audit.set_aside, "patients", "that repeat a patient, and add what they know", rows - len(found))
+    contradicted = np.count_nonzero(found["contradicted"])
+    count(audit.adjusted, "patients", "whose rows disagree on sex or birth, read as missing", contradicted)
+    return table_of("patients", id=ids, **{name: found[name].combine_chunks() for name in ("sex", "birth", "death")})

@@ -1,0 +1,203 @@
+"""Observations, from local codes, units and spellings to concepts with values in their units and limits."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fedward_client.records.audit import CodeUse, count
+from fedward_client.records.numbers import BLANK, BOUND, WORDS, YES_OR_NO
+from fedward_client.records.ordering import CORRECTED, VAGUE, Chunk, marks_of
+from fedward_client.records.rows import Reader, Rows
+from fedward_client.records.source import Code, Source
+from fedward_client.records.units import unit_key, unit_of
+from fedward_shared.arrays import Bools, Ints
+from fedward_shared.errors import FedwardError
+from fedward_shared.table import fold
+from fedward_shared.vocabulary.concepts import LOINC_UNITS, Concept
+
+UNMAPPED = "with an unmapped code"
+UNCLEAR = "unclear"  # Stands for the unit of rows that state none, where their code's other rows state several.
+_CORRECTIONS = ("corrected", "amended", "c")
+_WITHDRAWN = ("cancelled", "canceled", "entered-in-error", "enteredinerror", "deleted", "x", "d", "w")
+_SAMPLE = 2_000
+_ROUNDING = 1e-9  # A value on a limit in one unit can lie a hair beyond it in another.
+
+
+@dataclass
+class _Pair:
+    """How the rows of one code in one stated unit are read. `refusal` is why none of them is kept."""
+
+    use: CodeUse
+    stream: int = 0
+    refusal: str | None = None
+    assumed: bool = False
+    sample: list[float] = field(default_factory=list)
+
+
+def mapped_codes(source: Source, concepts: Mapping[str, Concept]) -> list[str]:
+    shared = [code for name, concept in concepts.items() for code in (*concept.loinc, name) if code not in source.codes]
+    return shared + [local for local, code in source.codes.items() if code and code.concept in concepts]
+
+
+class ObservationReader:
+    """`streams` numbers the (code, concept) pairs of a whole site: a correction replaces a value of its own code."""
+
+    def __init__(self, reader: Reader, concepts: Mapping[str, Concept], streams: dict[tuple[str, str], int]) -> None:
+        self._reader, self._concepts, self._streams = reader, concepts, streams
+        self._pairs: dict[tuple[str, str], _Pair] = {}
+        self._shared = {
+            fold(code): Code(concept=name, unit=LOINC_UNITS.get(code))
+            for name, concept in concepts.items()
+            for code in (*concept.loinc, name)
+        }
+        problems = [
+            f"codes.{local}: {unit} is not a unit of {code.concept}. Use one of: {', '.join(concept.conversions)}."
+            for local, code in reader.source.codes.items()
+            if code and (concept := concepts.get(code.concept))
+            for unit in (code.unit, *code.units.values())
+            if unit not in (None, UNCLEAR) and not unit_of(concept, reader.source.units.get(unit, unit))
+        ]
+        if problems:
+            raise FedwardError(*problems)
+
+    def read(self, rows: Rows) -> Chunk:
+        rows.require("code", "value")
+        patient, (pairs, places) = rows.patients(), self._find_pairs(rows)
+        concepts = [self._concepts[pair.use.concept or ""] if not pair.refusal else Concept() for pair in pairs]
+
+        def each(values: Any) -> Any:
+            return np.array(list(values))[places]
+
+        statuses, status = rows.texts("status")
+        rows.drop(
+            np.isin([fold(own) for own in statuses], _WITHDRAWN)[status], "that are cancelled or entered in error"
+        )
+        for pair, seen in zip(pairs, np.bincount(places[rows.keep], minlength=len(pairs)), strict=True):
+            pair.use.rows += int(seen)
+        for refusal in dict.fromkeys(pair.refusal for pair in pairs if pair.refusal):
+            rows.drop(each(pair.refusal == refusal for pair in pairs), refusal)
+        delays = [
+            self._reader.delay(pair.use.concept or "", "laboratory" if concept.laboratory else "", "observations")
+            for pair, concept in zip(pairs, concepts, strict=True)
+        ]
+        time, known = rows.when(each(delays))
+        corrected = np.isin([fold(own) for own in statuses], _CORRECTIONS)[status] & rows.keep
+        value = self._values(rows, pairs, concepts, places)
+        marks = marks_of(each(pair.stream for pair in pairs))
+        marks |= corrected * CORRECTED | ((time.start < time.end) | time.clock_change) * VAGUE
+        # A correction to something unusable still withdraws the value before it, so it travels on as NaN.
+        value[~rows.keep], passed = np.nan, rows.keep | corrected
+        columns = patient, time.start.view(np.int64), known.view(np.int64), value.astype(np.float32), marks
+        return Chunk(*(columns if passed.all() else (column[passed] for column in columns)))
+
+    def settle(self) -> dict[str, Any]:
+        """Return the `codes` under which to read again, if a code's other rows show that an assumed unit was wrong."""
+        stated, amended = defaultdict(set), {}
+        for pair in self._pairs.values():
+            if pair.sample and not pair.assumed and pair.use.read_as:
+                stated[pair.use.code].add(pair.use.read_as)
+        for pair in self._pairs.values():
+            if pair.sample and pair.assumed and (code := self._code(pair.use.code)):
+                concept = self._concepts[code.concept]
+                units = {concept.conversions[unit]: unit for unit in stated[pair.use.code] - {*concept.told_by_value}}
+                if set(units) - {(1, 0)}:
+                    unit = units.popitem()[1] if len(units) == 1 else UNCLEAR
+                    amended[pair.use.code] = code.model_copy(update={"unit": unit})
+        return {"codes": self._reader.source.codes | amended} if amended else {}
+
+    def uses(self) -> list[CodeUse]:
+        for pair in self._pairs.values():
+            pair.use.median = float(np.median(pair.sample)) if pair.sample else None
+        return [pair.use for pair in self._pairs.values() if pair.use.rows]
+
+    def _find_pairs(self, rows: Rows) -> tuple[list[_Pair], Ints]:
+        (codes, code), (units, unit), labels = rows.texts("code"), rows.texts("unit"), rows.column("label")
+        keys = pc.dictionary_encode(pa.array(code * len(units) + unit))
+        places, pairs = np.asarray(keys.indices, np.int64), []
+        examples = np.zeros(len(keys.dictionary), np.int64)
+        examples[places] = np.arange(len(places))
+        for key, label in zip(keys.dictionary.to_pylist(), labels.take(examples).to_pylist(), strict=True):
+            names = codes[key // len(units)], units[key % len(units)]
+            if names not in self._pairs:
+                self._pairs[names] = self._pair(CodeUse(code=names[0], unit=names[1], label=str(label or "")))
+            pairs.append(self._pairs[names])
+        return pairs, places
+
+    def _code(self, code: str) -> Code | None:
+        own = self._reader.source.codes
+        return own[code] if code in own else self._shared.get(fold(code))
+
+    def _pair(self, use: CodeUse) -> _Pair:
+        code, source = self._code(use.code), self._reader.source
+        if code is None:
+            use.wanted = use.code not in source.codes
+            return _Pair(use, refusal=UNMAPPED if use.wanted else "with a code that is mapped to none")
+        if code.concept not in self._concepts:
+            close = difflib.get_close_matches(code.concept.lower(), self._concepts, n=1)
+            use.wanted, hint = False, f" (is {close[0]} meant?)" if close else ""
+            return _Pair(use, refusal=f"mapped to {code.concept}, which is not a concept of this study{hint}")
+        use.concept, concept = code.concept, self._concepts[code.concept]
+        unit = code.units.get(use.unit) or source.units.get(use.unit, use.unit)
+        assumed = not unit_key(unit) and not code.unit
+        if not unit_key(unit) or (code.unit and unit_key(code.unit.partition("{")[0]) == unit_key(unit)):
+            unit = source.units.get(code.unit, code.unit) if code.unit else concept.unit
+        use.read_as = unit_of(concept, unit)
+        if unit == UNCLEAR:
+            return _Pair(use, refusal=f"of {code.concept} with no unit, where their code comes in several")
+        if use.read_as is None:
+            return _Pair(use, refusal=f"of {code.concept} in a unit that is not one of its units")
+        return _Pair(use, self._streams.setdefault((use.code, code.concept), len(self._streams)), assumed=assumed)
+
+    def _values(self, rows: Rows, pairs: list[_Pair], concepts: list[Concept], places: Ints) -> NDArray[np.float64]:
+        numbers = rows.numbers("value")
+        steps = [
+            own.conversions[pair.use.read_as or own.unit] if not pair.refusal else (1, 0)
+            for pair, own in zip(pairs, concepts, strict=True)
+        ]
+        factor, offset = np.array(steps, np.float64).T
+        low, high = np.array([own.limits for own in concepts]).T
+        yes_or_no = ((low == 0) & (high == 1))[places]
+        rows.drop(numbers.kinds == BLANK, "with no value")
+        rows.drop((numbers.kinds == WORDS) | ((numbers.kinds == YES_OR_NO) & ~yes_or_no), "whose value is not a number")
+        rows.note(numbers.kinds == BOUND, "such as <0.01 or >1000, read as their bound")
+        _take_samples(pairs, places, numbers.values, rows.keep)
+        with np.errstate(over="ignore"):
+            values = numbers.values * factor[places] + offset[places]
+        outside = np.flatnonzero(rows.keep & ~_within(values, low[places], high[places]))
+        for place in np.unique(places[outside]):
+            own, concept, name = outside[places[outside] == place], concepts[place], pairs[place].use.concept
+            for unit in (concept.unit, *concept.told_by_value) if concept.told_by_value else ():
+                other = numbers.values[own] * concept.conversions[unit][0] + concept.conversions[unit][1]
+                fits = _within(other, *concept.limits)
+                values[own[fits]], own = other[fits], own[~fits]
+                what = f"of {name} that can only be {'a fraction' if unit == '1' else f'in {unit}'}, read so"
+                count(self._reader.audit.adjusted, rows.table, what, np.count_nonzero(fits))
+            count(self._reader.audit.set_aside, rows.table, f"of {name} outside its limits", len(own))
+            rows.keep[own] = False
+        several = [
+            pair.assumed and len({*own.conversions.values()}) > 1 + len(own.told_by_value)
+            for pair, own in zip(pairs, concepts, strict=True)
+        ]
+        rows.note(np.array(several)[places], "with no unit, read as in their concept's own")
+        np.clip(values, low[places], high[places], out=values)
+        return np.add(values, 0.0, dtype=np.float64)  # This takes the sign off -0.
+
+
+def _within(values: NDArray[np.float64], low: Any, high: Any) -> Bools:
+    within: Bools = (values >= low - _ROUNDING) & (values <= high + _ROUNDING)
+    return within
+
+
+def _take_samples(pairs: list[_Pair], places: Ints, values: NDArray[np.float64], kept: Bools) -> None:
+    """Give each pair that lacks them some values from all through the batch."""
+    wanting = np.flatnonzero(np.array([len(pair.sample) < _SAMPLE for pair in pairs])[places] & kept)
+    wanting = wanting[np.argsort(places[wanting], kind="stable")]
+    for own in np.split(wanting, np.flatnonzero(np.diff(places[wanting])) + 1) if len(wanting) else ():
+        pairs[places[own[0]]].sample += values[own[:: len(own) // _SAMPLE + 1]].tolist()

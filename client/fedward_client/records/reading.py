@@ -1,0 +1,133 @@
+"""From a site folder to its records."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fedward_client.records import cache
+from fedward_client.records.audit import Audit
+from fedward_client.records.facts import read_facts
+from fedward_client.records.inputs import DATA_SUFFIXES, find_files, suffix
+from fedward_client.records.joining import join_facts
+from fedward_client.records.model import SCHEMAS, Records
+from fedward_client.records.observations import ObservationReader, mapped_codes
+from fedward_client.records.ordering import order_observations
+from fedward_client.records.queries import Export, sandbox
+from fedward_client.records.roll import Roll
+from fedward_client.records.rows import UNREADABLE_TIME, Reader, Rows
+from fedward_client.records.source import Source, load_sources
+from fedward_client.tables.source import SITE_FILE
+from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.vocabulary.concepts import CONCEPTS, Concept
+
+Files = dict[str, list[Path]]
+NO_CONCEPTS: Mapping[str, Concept] = MappingProxyType({})
+
+
+def read_records(folder: Path, concepts: Mapping[str, Concept] = NO_CONCEPTS) -> tuple[Records, tuple[str, ...]]:
+    """Return a site folder's records, and notes on what was set aside or adjusted. `concepts` are a study's own."""
+    records, audit = read_audited(folder, concepts)
+    return records, audit.notes()
+
+
+def read_audited(folder: Path, concepts: Mapping[str, Concept] = NO_CONCEPTS) -> tuple[Records, Audit]:
+    folder, concepts = Path(folder).expanduser(), CONCEPTS | dict(concepts)
+    sources = load_sources(folder)
+    with Problems.raised_at(str(folder / SITE_FILE)):
+        files = [{} if source.database else find_files(source) for source in sources]
+        every = [file for own in files for input_files in own.values() for file in input_files]
+        digest = cache.export_digest(sources, every) if all(map(cache.can_cache, sources)) else None
+        found = cache.Entry(folder, digest, concepts).load() if digest else None
+        records, audit = found or _Site(concepts).read(sources, files)
+        if digest and not found and digest == cache.export_digest(sources, every):
+            cache.Entry(folder, digest, concepts).save(records, audit)
+    audit.remarks += _unread(sources, set(every))
+    return records, audit
+
+
+@dataclass
+class _Site:
+    """Gathers the rows of a site's sources."""
+
+    concepts: Mapping[str, Concept]
+    roll: Roll = field(default_factory=Roll)
+    streams: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def read(self, sources: Sequence[Source], files: Sequence[Files]) -> tuple[Records, Audit]:
+        audit, rows, clocks, problems = Audit(), defaultdict(list), [], Problems()
+        for number, (source, own) in enumerate(zip(sources, files, strict=True)):
+            with problems.at(f"combine.{number}" if len(sources) > 1 else ""), sandbox() as (connection, scratch):
+                export = Export(connection, scratch, source, own, mapped_codes(source, self.concepts))
+                reader, tables = self._read_source(source, export)
+                audit.remarks += export.remarks
+                audit.add(reader.audit)
+                clocks.append(reader.clock)
+                for people in tables.pop("patients", []):
+                    rows["patients"].append(people.append_column("source", pa.repeat(number, len(people))))
+                while tables:
+                    name, batches = tables.popitem()
+                    rows[name] += batches
+                    batches.clear()
+        zoned, unzoned = (
+            next(filter(None, (getattr(clock, kind) for clock in clocks)), None) for kind in ("zoned", "unzoned")
+        )
+        if zoned and unzoned:
+            problems.append(
+                f"{zoned} has times with a zone, and {unzoned} has times without one, so their order is unknown. Say "
+                "where the latter were written, as in `time_zone: Europe/Vienna` or `time_zone: UTC`."
+            )
+        problems.raise_any()
+        listed = np.concatenate([people["patient"] for people in rows["patients"]]) if rows["patients"] else None
+        ids, places = self.roll.call(listed)
+        if not ids:
+            raise FedwardError("the export holds no patients. Check `path`, and the queries.")
+        streams = [concept for _, concept in self.streams]
+        observations = order_observations(rows.pop("observations", []), places, streams, sorted(self.concepts), audit)
+        return Records(observations=observations, **join_facts(rows, ids, places, observations, audit)), audit
+
+    def _read_source(self, source: Source, export: Export) -> tuple[Reader, dict[str, list[Any]]]:
+        reader, tables, problems = Reader(source, self.roll), defaultdict[str, list[Any]](list), Problems()
+        observations = ObservationReader(reader, self.concepts, self.streams)
+        for name, query in source.tables.items():
+            with problems.at():
+                for batch in export.batches(name, query) if query else ():
+                    if len(batch):
+                        rows = Rows(reader, name, batch)
+                        tables[name].append(observations.read(rows) if name == "observations" else read_facts(rows))
+                        rows.close()
+                if 2 * reader.audit.set_aside.get(name, {}).get(UNREADABLE_TIME, 0) > reader.audit.read.get(name, 0):
+                    raise FedwardError(
+                        f"{name}: most times cannot be read. Write them as 2024-01-02 15:04, with all four digits of "
+                        "the year, or convert them with strptime in the table's query."
+                    )
+        settings: dict[str, Any] = {}
+        for settle in (reader.clock.settle, reader.numbers.settle, observations.settle):
+            with problems.at():
+                settings |= settle()
+        problems.raise_any()
+        if settings:
+            # Only the whole export shows how it writes dates, decimals and units, and this reading assumed wrongly.
+            tables.clear()
+            return self._read_source(source.model_copy(update=settings), export)
+        reader.audit.codes = observations.uses()
+        if unused := [key for key in source.delay_hours if key not in (*SCHEMAS, *self.concepts, "laboratory")]:
+            reader.audit.remarks.append(f"delay_hours: {', '.join(unused)} is neither a table nor a concept. Check it.")
+        return reader, tables
+
+
+def _unread(sources: Sequence[Source], read: set[Path]) -> list[str]:
+    """Mention files beside the inputs, since a misnamed table would otherwise just be empty."""
+    roots = dict.fromkeys(source.path for source in sources if source.path and not source.database)
+    files = [
+        file for root in roots for file in root.glob("[!.]*") if suffix(file) in DATA_SUFFIXES and file not in read
+    ]
+    # A name with digits in it may be a patient's id.
+    names = sorted(file.name for file in files if not any(map(str.isdigit, file.name)))
+    shown = f" ({', '.join(names[:5])}{', ...' * (len(files) > len(names[:5]))})" if names else ""
+    return [f"The source does not read {len(files):,} of the export's files{shown}."] if files else []

@@ -1,0 +1,67 @@
+"""The patients that a site's tables mention. An id is text, so 007 is not 7."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedward_client.records.model import SCHEMAS
+from fedward_client.tables.cells import MISSING
+from fedward_shared.errors import FedwardError
+
+_BITS = {table: 1 << place for place, table in enumerate(SCHEMAS)}
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+
+
+class Roll:
+    """Numbers ids as they come, and keeps a bit for each table that has them."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._tables: Any = np.zeros(0, np.int16)
+
+    def numbers(self, ids: Sequence[str], table: str) -> NDArray[np.int32]:
+        """Return each id's number, or -1 for a blank one."""
+        known = self._numbers
+        numbers = np.array(
+            [-1 if own.lower() in MISSING else known.setdefault(own, len(known)) for own in ids], np.int32
+        )
+        self._tables = np.pad(self._tables, (0, len(known) - len(self._tables)))
+        self._tables[numbers[numbers >= 0]] |= _BITS[table]
+        return numbers
+
+    def call(self, listed: NDArray[np.int32] | None) -> tuple[list[str], NDArray[np.int32]]:
+        """Return the site's ids in order, and each number's place among them.
+
+        The place is -1 for a number that the patients table, if there is one, has not `listed`.
+        """
+        ids = list(self._numbers)
+        self._refuse_damaged(ids)
+        order = sorted(range(len(ids)) if listed is None else np.unique(listed).tolist(), key=ids.__getitem__)
+        places = np.full(len(ids), -1, np.int32)
+        places[order] = np.arange(len(order))
+        return [ids[number] for number in order], places
+
+    def _refuse_damaged(self, ids: list[str]) -> None:
+        if rounded := [number for number, own in enumerate(ids) if _ROUNDED.fullmatch(own)]:
+            raise FedwardError(
+                f"{self._where(rounded)}: a spreadsheet has rounded ids to the form 1.23E+11, so that patients cannot "
+                "be told apart. Export the ids again, as text."
+            )
+        alike = defaultdict(list)
+        for number, own in enumerate(ids):
+            alike[own.removesuffix(".0").lstrip("0")].append(number)
+        # Where one table holds both spellings, they are two patients.
+        split = [own for own in alike.values() if len(own) > 1 and not np.bitwise_and.reduce(self._tables[own])]
+        if split:
+            raise FedwardError(
+                f"{self._where([number for own in split for number in own])}: {len(split):,} ids have leading zeros or "
+                "a final .0 in one table and not in another, so they may or may not be one patient's. Export the ids "
+                "as text, spelt alike in every table."
+            )
+
+    def _where(self, numbers: list[int]) -> str:
+        return ", ".join(table for table, bit in _BITS.items() if (self._tables[numbers] & bit).any())

@@ -1,0 +1,144 @@
+"""One batch of a table's rows, read a column at a time, with a count of whatever happens to them."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedward_client.records.audit import Audit, count
+from fedward_client.records.names import UNKNOWN, Names
+from fedward_client.records.numbers import NumberReader, Numbers
+from fedward_client.records.roll import Roll
+from fedward_client.records.source import Source
+from fedward_client.records.times import Clock, Instants, Times
+from fedward_client.tables.cells import as_text, distinct
+from fedward_client.tables.files import Column
+from fedward_shared.arrays import Bools, Ints
+from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.table import fold
+
+# Where an export gives no result time, a result is not taken to be known at the moment of the draw.
+DELAY_HOURS = {"laboratory": 1.0, "cultures": 72.0, "susceptibilities": 72.0}
+UNREADABLE_TIME = "with an unreadable time"
+
+
+class Reader:
+    """What the batches of one source share."""
+
+    def __init__(self, source: Source, roll: Roll) -> None:
+        self.source, self.roll, self.audit, self.names = source, roll, Audit(), Names(source)
+        self.clock, self.numbers = Clock(source.time_zone, source.date_order), NumberReader(source.decimal)
+
+    def delay(self, *keys: str) -> np.timedelta64:
+        """Return the delay under the first of `keys` that has one."""
+        hours = DELAY_HOURS | self.source.delay_hours
+        return np.timedelta64(round(next((hours[key] for key in keys if key in hours), 0) * 3.6e9), "us")
+
+
+class Rows:
+    """A column that the query does not give is all null. `keep` marks the rows that have not been set aside."""
+
+    def __init__(self, reader: Reader, table: str, batch: Any) -> None:
+        self.reader, self.table, self._batch = reader, table, batch
+        self._unused = {fold(name): name for name in batch.schema.names}
+        self._columns, self._notes = dict(self._unused), list[tuple[Bools, str]]()
+        self._times: dict[str, Times] = {}
+        self.keep: Bools = np.ones(len(batch), np.bool_)
+        reader.audit.read[table] = reader.audit.read.get(table, 0) + len(batch)
+        reasons, places = self.texts("set_aside")
+        for place, reason in enumerate(reasons):
+            if reason:
+                self.drop(places == place, f"by the source ({reason})")
+
+    def __len__(self) -> int:
+        return len(self._batch)
+
+    def require(self, *names: str) -> None:
+        if missing := [name for name in names if fold(name) not in self._columns]:
+            raise FedwardError(f"tables.{self.table}: the query gives no column {', '.join(missing)}. Add it with AS.")
+
+    def column(self, name: str) -> Column:
+        self._unused.pop(fold(name), None)
+        return self._batch[self._columns[fold(name)]] if fold(name) in self._columns else pa.nulls(len(self))
+
+    def texts(self, name: str) -> tuple[list[str], Ints]:
+        """Return a column's distinct texts, with "" for none, and each row's place among them."""
+        column = self.column(name)
+        if column.null_count == len(column):
+            return [""], np.zeros(len(column), np.int64)
+        with Problems.raised_at(f"{self.table}.{name}"):
+            return distinct(column)
+
+    def text(self, name: str) -> Column:
+        with Problems.raised_at(f"{self.table}.{name}"):
+            text = as_text(self.column(name))
+        return pc.if_else(pc.equal(text, ""), None, text)
+
+    def numbers(self, name: str) -> Numbers:
+        """Cells of rows that are set aside have no say on the decimal mark."""
+        return self.reader.numbers.read(self._kept(name), f"{self.table}.{name}")
+
+    def times(self, name: str) -> Times:
+        if name not in self._times:
+            self._times[name] = times = self.reader.clock.read(self._kept(name), f"{self.table}.{name}")
+            self.note(
+                times.clock_change, f"with `{name}` in a clock change's missing or doubled hour, read as the later"
+            )
+        return self._times[name]
+
+    def names(self, name: str) -> tuple[Column, Bools]:
+        """Return the shared names for a column's texts, and the rows whose text is unknown. Those are null too."""
+        texts, places = self.texts(name)
+        names = [self.reader.names.of(name, text) for text in texts]
+        unknown = np.array([own is UNKNOWN for own in names])
+        for place, rows in enumerate(np.bincount(places[self.keep], minlength=len(texts)) * unknown):
+            count(self.reader.audit.unknown, name, texts[place], rows)
+        known = pa.array([None if own is UNKNOWN else own for own in names], pa.large_string())
+        return known.take(places), unknown[places]
+
+    def patients(self) -> Any:
+        self.require("patient")
+        ids, places = self.texts("patient")
+        numbers = self.reader.roll.numbers(ids, self.table)[places]
+        self.drop(numbers < 0, "with no patient")
+        return numbers
+
+    def when(self, delay: Any, planned: bool = False) -> tuple[Times, Instants]:
+        """Return `time`, and when it became known: by default `delay` later. Only a `planned` fact is known sooner."""
+        self.require("time")
+        time, stated = self.times("time"), self.times("known")
+        self.drop(time.unreadable | stated.unreadable, UNREADABLE_TIME)
+        self.drop(np.isnat(time.start), "with no time")
+        absent = np.isnat(stated.end)
+        known = np.where(absent, time.end + delay, stated.end)
+        self.note(
+            np.where(absent, time.start < time.end, stated.start < stated.end), "with a date alone, known at its end"
+        )
+        if not planned:
+            self.note(known < time.start, "that were known before their time, read as known at it")
+            known = np.maximum(known, time.start)
+        return time, known
+
+    def drop(self, marked: Bools, reason: str) -> None:
+        count(self.reader.audit.set_aside, self.table, reason, np.count_nonzero(marked & self.keep))
+        self.keep = self.keep & ~marked
+
+    def note(self, marked: Bools, what: str) -> None:
+        if marked.any():
+            self._notes.append((marked, what))
+
+    def close(self) -> None:
+        """Count what was done to the rows that are kept."""
+        audit = self.reader.audit
+        for marked, what in self._notes:
+            count(audit.adjusted, self.table, what, np.count_nonzero(marked & self.keep))
+        remark = f"{self.table}: the query's column {', '.join(self._unused.values())} is not used. Check its name."
+        if self._unused and remark not in audit.remarks:
+            audit.remarks.append(remark)
+
+    def _kept(self, name: str) -> Column:
+        column, kept = self.column(name), self.keep
+        if pa.types.is_nested(column.type):
+            raise FedwardError(f"{self.table}.{name}: it holds {column.type} values. Give text, numbers or times.")
+        return column if kept.all() or column.null_count == len(column) else pc.if_else(kept, column, None)

@@ -1,0 +1,176 @@
+"""The source file: how one hospital's export becomes records. A site.yaml is one, and so is each shipped format."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from fedward_client.tables.source import SITE_FILE
+from fedward_shared.documents import Format, Section
+from fedward_shared.errors import FedwardError
+from fedward_shared.table import Text
+
+SHIPPED = Path(__file__).with_name("sources")
+
+TableName = Literal[
+    "patients",
+    "stays",
+    "observations",
+    "prescriptions",
+    "cultures",
+    "susceptibilities",
+    "diagnoses",
+    "procedures",
+    "notes",
+    "reviews",
+]
+NamedColumn = Literal["sex", "kind", "drug", "route", "specimen", "organism", "result", "edition", "group", "decision"]
+Hours = Annotated[float, Field(ge=0, le=100_000)]
+OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("there is no such time zone. Write its IANA name, such as Europe/Vienna") from None
+    return name
+
+
+class Input(Section):
+    """Files, or a database's table or query, that SQL sees as one view. With no columns listed, it has them all."""
+
+    files: OneOrMore = ()
+    table: Text | None = None
+    query: str | None = None
+    columns: OneOrMore = ()
+    optional_columns: OneOrMore = ()
+    optional: bool = False
+    quoted: bool = True  # Whether a cell of a text file that starts with a quote runs to the next one.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"files": data} if isinstance(data, str | list) else data
+
+    @property
+    def declared(self) -> tuple[str, ...]:
+        return (*self.columns, *self.optional_columns)
+
+
+class Code(Section):
+    """What a local code measures. `unit` is for its rows that state none, and `units` renames those that they state."""
+
+    concept: Text
+    unit: Text | None = None
+    units: dict[Text, Text] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"concept": data} if isinstance(data, str) else data
+
+
+class Source(Section):
+    format: Format = 1
+    source: Text | None = None
+    include: OneOrMore = ()
+    combine: tuple["Source", ...] = ()
+    path: Path | None = None
+    database: Text | None = None
+    password_variable: Text | None = None
+    cache: bool = True
+    inputs: dict[Text, Input | None] = Field(default_factory=dict)
+    options: dict[Text, Text | None] = Field(default_factory=dict)
+    helpers: dict[Text, str | None] = Field(default_factory=dict)
+    tables: dict[TableName, str | None] = Field(default_factory=dict)
+    codes: dict[Text, Code | None] = Field(default_factory=dict)
+    units: dict[Text, Text] = Field(default_factory=dict)
+    names: dict[NamedColumn, dict[Text, Text | None]] = Field(default_factory=dict)
+    time_zone: Annotated[Text, AfterValidator(_known_zone)] | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal[".", ","] | None = None
+    delay_hours: dict[Text, Hours] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty(cls, data: Any) -> Any:
+        """A section whose every line is commented out says nothing."""
+        if not isinstance(data, dict | None):
+            return data
+        return {key: value for key, value in (data or {}).items() if value is not None}
+
+    def under(self, other: Self) -> Self:
+        """Return this source with what `other` says on top. Maps, and the settings of an input, merge key by key."""
+        merged: Self = _merge(self, other)
+        return merged
+
+
+def _merge(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+    if isinstance(old, Source | Input) and new is not None:
+        said = {key: _merge(getattr(old, key), getattr(new, key)) for key in new.model_fields_set}
+        return old.model_copy(update=said)
+    return new
+
+
+class _Heading(Section):
+    model_config = ConfigDict(extra="ignore")
+    source: Any = None
+    combine: Any = None
+    tables: Any = None
+
+
+def names_records(folder: Path) -> bool:
+    """Whether a site folder holds raw records, and not a ready table."""
+    heading = _Heading.read(folder / SITE_FILE)
+    return bool(heading.source not in (None, "table") or heading.combine or heading.tables)
+
+
+def shipped_sources() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def load_sources(folder: Path) -> list[Source]:
+    """Return the sources that a site combines, each with all that it extends, and with an absolute `path`."""
+    file = folder / SITE_FILE
+    if not file.is_file():
+        raise FedwardError(f"{folder}: there is no {SITE_FILE} here. Write one with `fedward site draft {folder}`.")
+    sources = _flatten(Source.read(file), (file.resolve(),))
+    if not all(any(source.tables.values()) for source in sources):
+        raise FedwardError(f"{file}: it names no `source` and has no `tables`. Add one, such as `source: plain`.")
+    return [source.model_copy(update={"path": source.path or folder.resolve()}) for source in sources]
+
+
+def _flatten(source: Source, files: tuple[Path, ...]) -> list[Source]:
+    """`files` are those that led here, the one that holds `source` last."""
+    own = source
+    if source.path:
+        own = source.model_copy(update={"path": (files[-1].parent / source.path.expanduser()).resolve()})
+    for name in reversed(source.include):
+        own = _named(name, files)[0].under(own)
+    bases = _named(source.source, files) if source.source else [Source()]
+    if not source.combine:
+        return [base.under(own).model_copy(update={"combine": ()}) for base in bases]
+    if source.source or source.path or source.tables:
+        raise FedwardError(f"{files[-1]}: `source`, `path` and `tables` belong inside the entries of `combine`.")
+    return [part for entry in source.combine for part in _flatten(_inherit(own, entry), files)]
+
+
+def _inherit(outer: Source, entry: Source) -> Source:
+    return outer.model_copy(update={"combine": (), "include": (), "source": None}).under(entry)
+
+
+def _named(name: str, files: tuple[Path, ...]) -> list[Source]:
+    shipped = shipped_sources()
+    file = (SHIPPED / f"{name}.yaml" if name in shipped else files[-1].parent / Path(name).expanduser()).resolve()
+    if file in files:
+        raise FedwardError(f"{files[-1]}: {name} extends itself. Break the circle.")
+    if not file.is_file():
+        close = difflib.get_close_matches(name.lower(), shipped, n=1)
+        remedy = f"Did you mean '{close[0]}'?" if close else f"Name a YAML file, or one of: {', '.join(shipped)}."
+        raise FedwardError(f"{files[-1]}: '{name}' is neither a shipped source nor a file. {remedy}")
+    return _flatten(Source.read(file), (*files, file))

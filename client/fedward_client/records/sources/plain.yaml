@@ -1,0 +1,66 @@
+# Fedward's own tables: for each, a file or a folder of files with its name. A table that is absent is empty.
+format: 1
+
+inputs:
+  patients:
+    files: ["patients.?sv", "patients.?sv.gz", patients.parquet, patients.xlsx, "patients/*"]
+    columns: [patient]
+    optional_columns: [sex, birth, death, age, age_at]
+    optional: true
+  stays:
+    files: ["stays.?sv", "stays.?sv.gz", stays.parquet, stays.xlsx, "stays/*"]
+    columns: [patient, time]
+    optional_columns: [known, stay, kind, end, ward, urgent]
+    optional: true
+  observations:
+    files: ["observations.?sv", "observations.?sv.gz", observations.parquet, observations.xlsx, "observations/*"]
+    columns: [patient, time, code, value]
+    optional_columns: [known, unit, status, label]
+    optional: true
+  prescriptions:
+    files: ["prescriptions.?sv", "prescriptions.?sv.gz", prescriptions.parquet, prescriptions.xlsx, "prescriptions/*"]
+    columns: [patient, time, drug]
+    optional_columns: [known, prescription, stay, route, dose_grams, dose, dose_unit, end, indication, given]
+    optional: true
+  cultures:
+    files: ["cultures.?sv", "cultures.?sv.gz", cultures.parquet, cultures.xlsx, "cultures/*"]
+    columns: [patient, time, specimen]
+    optional_columns: [known, culture, organism, isolate]
+    optional: true
+  susceptibilities:
+    files: ["susceptibilities.?sv", "susceptibilities.?sv.gz", susceptibilities.parquet, susceptibilities.xlsx, "susceptibilities/*"]
+    columns: [patient, time, drug, result]
+    optional_columns: [known, culture, organism, isolate]
+    optional: true
+  diagnoses:
+    files: ["diagnoses.?sv", "diagnoses.?sv.gz", diagnoses.parquet, diagnoses.xlsx, "diagnoses/*"]
+    columns: [patient, time, code]
+    optional_columns: [known, stay, edition]
+    optional: true
+  procedures:
+    files: ["procedures.?sv", "procedures.?sv.gz", procedures.parquet, procedures.xlsx, "procedures/*"]
+    columns: [patient, time, code]
+    optional_columns: [known, stay, group, system]
+    optional: true
+  notes:
+    files: ["notes.?sv", "notes.?sv.gz", notes.parquet, notes.xlsx, "notes/*"]
+    columns: [patient, time, text]
+    optional_columns: [known]
+    optional: true
+  reviews:
+    files: ["reviews.?sv", "reviews.?sv.gz", reviews.parquet, reviews.xlsx, "reviews/*"]
+    columns: [patient, time, decision]
+    optional_columns: [known, prescription]
+    optional: true
+
+tables:
+  patients: SELECT * FROM patients
+  stays: SELECT * FROM stays
+  observations: SELECT * FROM observations
+  prescriptions: SELECT * FROM prescriptions
+  cultures: SELECT * FROM cultures
+  susceptibilities: SELECT * FROM susceptibilities
+  diagnoses: SELECT * FROM diagnoses
+  procedures: SELECT * FROM procedures
+  notes: SELECT * FROM notes
+  reviews: SELECT * FROM reviews
