@@ -60,7 +60,7 @@ class Series(NamedTuple):
     def merged(self, other: "Series") -> "Series":
         if not len(other.time):
             return self
-        both = Series._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+        both = Series._make(np.concatenate([getattr(self, name), getattr(other, name)]) for name in self._fields)
         return both.take(_merge_order(self, other))
 
     def paired(self, other: "Series", reach: int) -> tuple["Series", Ints, Ints]:

@@ -24,7 +24,7 @@ from fedward_shared.features.columns import (
 )
 from fedward_shared.features.tags import DIAGNOSIS_TAGS, DRUG_TAGS, ORGANISM_TAGS, PROCEDURE_TAGS, unknown
 from fedward_shared.features.windows import DurationText, Window, WindowText, duration, split_duration
-from fedward_shared.table import MAX_BINS, Text, repeats
+from fedward_shared.table import MAX_BINS, Text, fold, repeats
 from fedward_shared.vocabulary.organisms import SPECIMEN_KINDS
 from fedward_shared.vocabulary.spelling import bare_code
 
@@ -196,6 +196,11 @@ class Patient(Entry):
 class Ward(Entry):
     key = "ward"
     ward: Annotated[Some[Text], Field(max_length=MAX_BINS)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _some(tuple(map(fold, self.ward)))
+        return self
 
     def expand(self) -> Named:
         yield "ward", Trait("ward", self.ward)
