@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedward.synthetic import synth
 from fedward_shared.errors import FedwardError
 
 if TYPE_CHECKING:
@@ -77,7 +79,7 @@ def simulate(
     from fedward_simulations.simulation import federate
 
     folder, journal = Path(out), Journal()
-    study = pin(_as_study(study), Path(study).parent if isinstance(study, str | os.PathLike) else Path(), journal)
+    study = pin(as_study(study), Path(study).parent if isinstance(study, str | os.PathLike) else Path(), journal)
     check_free(folder, overwrite)
     with progress_bars(progress) as advance:
         advance("Reading", 0, 1)
@@ -88,7 +90,7 @@ def simulate(
         else:
             raise FedwardError("Give either --site NAME=DATA for each site, or --data DATA with --split, but not both.")
         advance("Reading", 1, 1)
-        outcome, traffic = federate(study, cases, advance)
+        outcome, traffic = federate(study, cases, advance, journal)
         others = {}
         if baselines:
             from fedward_simulations.baselines import train_baselines
@@ -126,13 +128,14 @@ def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bo
 
 
 def demo(out: Place, *, overwrite: bool = False, progress: bool = False) -> Run:
-    """Train a federation of three invented hospitals, beside XGBoost on their pooled and on their own rows."""
-    from fedward_simulations.demo import demo_sites, demo_study
+    """Invent three hospitals' raw records, and train a sepsis warning on them beside XGBoost, pooled and alone."""
+    study = {"name": "Sepsis warning at three invented hospitals", "task": "sepsis-warning"}
+    with tempfile.TemporaryDirectory() as folder:
+        sites = synth(Path(folder, "sites"), sites=3, patients=[900, 600, 300])
+        return simulate(study, sites, out=out, baselines=True, overwrite=overwrite, progress=progress)
 
-    return simulate(demo_study(), demo_sites(), out=out, baselines=True, overwrite=overwrite, progress=progress)
 
-
-def _as_study(study: Study | Mapping[str, Any] | Place) -> Study:
+def as_study(study: Study | Mapping[str, Any] | Place) -> Study:
     from fedward_shared.study import Study
 
     return Study.read(Path(study)) if isinstance(study, str | os.PathLike) else Study.parse(study, "The study")

@@ -7,6 +7,7 @@ from pydantic import ConfigDict
 
 from fedward_client.case_table import CaseTable
 from fedward_client.cases import Cases
+from fedward_client.records.source import names_records
 from fedward_client.tables.reader import TableReader
 from fedward_client.tables.source import SITE_FILE, Data, describe
 from fedward_shared.documents import Section
@@ -15,12 +16,11 @@ from fedward_shared.study import Question, Study
 
 
 class _Pointer(Section):
-    """The keys of a site.yaml that say who should read it."""
+    """The key of a hospital's site.yaml that names its DATA."""
 
     model_config = ConfigDict(extra="ignore")
 
     data: Path | None = None
-    source: object = "table"
 
 
 def resolve(path: Path) -> Path:
@@ -35,7 +35,7 @@ def read_cases(question: Question, data: Data, labelled: bool = True) -> CaseTab
     path = resolve(Path(data).expanduser()) if isinstance(data, str | os.PathLike) else None
     if path and not path.exists():
         raise FedwardError(f"{path}: there is no such file or folder. Check the path.")
-    raw = path is not None and path.is_dir() and _Pointer.read(path / SITE_FILE).source != "table"
+    raw = path is not None and path.is_dir() and names_records(path)
     if question.table and not raw:
         reader = TableReader(path or data, question.table)
         with Problems.raised_at(describe(data)):

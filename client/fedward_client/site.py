@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from fedward_client.cases import Cases, Cohort
+from fedward_client.hashing import combine
 from fedward_shared.arrays import Floats
 from fedward_shared.query import Split
 from fedward_shared.study import Study
@@ -49,4 +50,7 @@ class Site:
     def fingerprint(self) -> bytes:
         """Stands for the cases, in any order, and for their division into splits."""
         splits = f"{self.study.seed} {self.study.validation.model_dump_json()}"
-        return hashlib.sha256(np.sort(self.cases.keys).tobytes() + splits.encode()).digest()
+        keys = self.cases.keys
+        for values in self.cases.extras.values():
+            keys = combine(keys, values.view(f"u{values.itemsize}").astype(np.uint64))
+        return hashlib.sha256(np.sort(keys).tobytes() + splits.encode()).digest()

@@ -1,6 +1,5 @@
 """Models that a study evaluates without training them."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ def pin(study: Study, folder: Path, journal: Journal) -> Study:
             with Problems.raised_at(f"The study: models.{name}"):
                 model = _read(study, options, folder)
             journal.write(name, 0, model)
-            models[name] = ExistingModel(kind="existing", sha256=_digest(model))
+            models[name] = ExistingModel(kind="existing", sha256=model.ensemble.digest())
             trained_on.append(model.description)
     if not trained_on:
         return study
@@ -30,13 +29,9 @@ def pin(study: Study, folder: Path, journal: Journal) -> Study:
 
 def pinned(name: str, options: ExistingModel, journal: Journal) -> Model:
     models = journal.read(name, Model)
-    if not models or _digest(models[0]) != options.sha256:
+    if not models or models[0].ensemble.digest() != options.sha256:
         raise FedwardError(f"The run's copy of the model {name} is damaged. Start the run again.")
     return models[0]
-
-
-def _digest(model: Model) -> str:
-    return hashlib.sha256(f"{model.description.threshold} {model.trees_json}".encode()).hexdigest()
 
 
 def _read(study: Study, options: ExistingModel, folder: Path) -> Model:
@@ -47,7 +42,7 @@ def _read(study: Study, options: ExistingModel, folder: Path) -> Model:
     same_columns = list(ours.features.items()) == list(theirs.features.items()) and study.task == model.description.task
     if not same_columns or (ours.classes, ours.positive) != (theirs.classes, theirs.positive):
         raise FedwardError("the model has other features or classes. Copy `table` or `task` from its model.yaml.")
-    if options.sha256 not in (None, _digest(model)):
+    if options.sha256 not in (None, model.ensemble.digest()):
         raise FedwardError("the model at `path` is not the one that `sha256` names. Remove one of the two.")
     return model
 

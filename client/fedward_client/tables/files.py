@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 MAX_TEXT_BYTES = 8_000_000_000
 MAX_WORKBOOK_BYTES = 200_000_000
-_HEADER_SEARCH = 20  # Titles and notes may fill this many rows above the header.
-_DELIMITERS = ",;\t|"
+HEADER_SEARCH = 20  # Titles and notes may fill this many rows above the header.
+DELIMITERS = ",;\t|"
 
 Column = Any  # An Arrow array or chunked array; pyarrow ships no types.
 
@@ -101,7 +101,7 @@ def _from_parquet(path: Path, _: set[str]) -> Sheet:
     return Sheet(names, file.metadata.num_rows, read, range(1, file.metadata.num_rows + 1))
 
 
-def _header(rows: Sequence[Sequence[str]], expected: set[str]) -> tuple[tuple[int, int], int]:
+def find_header(rows: Sequence[Sequence[str]], expected: set[str]) -> tuple[tuple[int, int], int]:
     """Return how well the likeliest header fits, and its place: most expected names, then most cells, then first."""
     fits = [(len({fold(cell) for cell in row} & expected), sum(bool(cell.strip()) for cell in row)) for row in rows]
     best = max(fits, default=(0, 0))
@@ -111,11 +111,9 @@ def _header(rows: Sequence[Sequence[str]], expected: set[str]) -> tuple[tuple[in
 def _from_text(path: Path, expected: set[str]) -> Sheet:
     text = read_text(path, MAX_TEXT_BYTES)
     top = text[:2_000_000]
-    tops = {
-        mark: list(islice(csv.reader(io.StringIO(top, ""), delimiter=mark), _HEADER_SEARCH)) for mark in _DELIMITERS
-    }
-    delimiter = max(tops, key=lambda mark: _header(tops[mark], expected)[0])
-    (_, cells), header = _header(tops[delimiter], expected)
+    tops = {mark: list(islice(csv.reader(io.StringIO(top, ""), delimiter=mark), HEADER_SEARCH)) for mark in DELIMITERS}
+    delimiter = max(tops, key=lambda mark: find_header(tops[mark], expected)[0])
+    (_, cells), header = find_header(tops[delimiter], expected)
     if not cells:
         raise FedwardError(f"{path}: the file is empty. Export it again.")
     names, uneven = tops[delimiter][header], []
@@ -166,7 +164,7 @@ def _from_workbook(path: Path, expected: set[str]) -> Sheet:
     except python_calamine.CalamineError:
         raise _unreadable(path) from None
     headers = {
-        name: _header([list(map(_text, row)) for row in rows[:_HEADER_SEARCH]], expected)
+        name: find_header([list(map(_text, row)) for row in rows[:HEADER_SEARCH]], expected)
         for name, rows in pages.items()
     }
     page = max(headers, key=lambda name: headers[name][0])

@@ -4,6 +4,7 @@ Bin 0 is missing. A number's bin is 1 plus the count of edges at or under it; a 
 Split `s` makes the nodes `2s + 1` (left) and `2s + 2` (right) out of an earlier node, and node 0 is the root.
 """
 
+import hashlib
 from typing import Annotated, Self
 
 import numpy as np
@@ -69,3 +70,6 @@ class Ensemble(Binning):
 
     base_margins: Annotated[tuple[float, ...], Field(min_length=1)]
     rounds: tuple[tuple[Tree, ...], ...] = ()
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
