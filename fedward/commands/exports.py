@@ -1,5 +1,87 @@
 """A hospital's commands for its export: `site draft` and `site check`."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from typer import Argument, Option
+
+from fedward import exports
+from fedward.commands.options import Overwrite
+
+if TYPE_CHECKING:
+    from fedward_client.records.checking import Check
 
 app = typer.Typer()
+
+_SHOWN = 20
+
+
+@app.command()
+def draft(
+    export: Annotated[Path, Argument(help="The folder of exported files.")],
+    out: Annotated[Path | None, Option(metavar="FOLDER", help="Where site.yaml goes; by default, in EXPORT.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a commented site.yaml to edit, guessed from an export."""
+    file = exports.draft(export, out=out, overwrite=overwrite)
+    print(f"Wrote {file}. Read its comments, then run: fedward site check {file.parent}")
+
+
+@app.command()
+def check(
+    data: Annotated[Path, Argument(help="A site folder, or a table.")],
+    study: Annotated[Path | None, Option("--study", metavar="STUDY", help="Count this study's cases too.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.yaml", help="Write what is unmapped as a map to edit.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Show what is read, mapped, converted and set aside, and why."""
+    found = exports.check(data, study, out=out, overwrite=overwrite)
+    _show_records(found)
+    if text := found.map_to_edit(_SHOWN):
+        rest = f"All of it is in {out}." if out else "--out FILE.yaml writes all of it."
+        print(f"Not mapped yet, commonest first, with suggestions to check. {rest}\n{text}")
+    if counts := found.cases:
+        labels = ", ".join(f"{cases:,} {name}" for name, cases in counts.classes.items())
+        labels = labels if counts.positives is None else f"{counts.positives:,} positive"
+        print(f"The study has {counts.cases:,} cases of {counts.patients:,} patients here: {labels}.")
+        if empty := counts.empty_features:
+            names = [*empty[:_SHOWN], *["..."] * (len(empty) > _SHOWN)]
+            print(f"{len(empty):,} features are always missing: {', '.join(names)}")
+    for warning in found.warnings:
+        print(f"Warning: {_printable(warning)}")
+
+
+def _show_records(found: Check) -> None:
+    from fedward_client.records.audit import commonest
+
+    tables = [(name, read, found.kept[name], read - found.kept[name]) for name, read in found.read.items()]
+    _show(["Table", "Read", "Kept", "Set aside"], tables)
+    for title, counts in [("Set aside", found.set_aside), ("Kept, with a note", found.adjusted)]:
+        _show([title, "Rows", "Why"], ((name, rows, why) for name in counts for why, rows in commonest(counts[name])))
+    mapped = [
+        (use.concept, use.code, use.rows, use.unit or "none", use.read_as or "unknown", use.converted_to or "")
+        for use in found.mapped
+    ]
+    _show(["Concept", "Code", "Rows", "Stated unit", "Read as", "Converted to"], mapped)
+
+
+def _show(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print columns without wrapping them, so that a line can be searched for."""
+    if rows := list(rows):
+        cells = [
+            heading,
+            *([f"{cell:,}" if isinstance(cell, int) else _printable(str(cell)) for cell in row] for row in rows),
+        ]
+        forms = [
+            f"{'>' if isinstance(cell, int) else '<'}{max(map(len, column))}"
+            for cell, column in zip(rows[0], zip(*cells, strict=True), strict=True)
+        ]
+        print(*("  ".join(map(format, line, forms)).rstrip() for line in cells), "", sep="\n")
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)

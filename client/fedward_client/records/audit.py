@@ -16,6 +16,7 @@ class CodeUse(BaseModel):
     label: str = ""
     concept: str | None = None
     read_as: str | None = None  # One of the concept's units, or None if `unit` is not one.
+    converted_to: str | None = None  # The concept's own unit, if the values had to change.
     wanted: bool = True
     rows: int = 0
     median: float | None = None

@@ -32,6 +32,7 @@ _CHANGES_BY_ITSELF = re.compile(
     r"|(now|today|random|uuid|gen_random_uuid|get_current_timestamp)\s*\()",
     re.IGNORECASE,
 )
+CLIENT, SHARED = Path(fedward_client.__file__).parent, Path(fedward_shared.__file__).parent
 _AUDIT, _ORIGIN = "audit.json", "origin"
 
 
@@ -56,14 +57,13 @@ def export_digest(sources: Sequence[Source], files: Sequence[Path]) -> str:
     marks = [(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
     said = [source.model_dump_json() for source in sources], list(map(str, files)), marks
     digest = hashlib.sha256(repr((said, version("duckdb"), pa.__version__)).encode())
-    client, shared = Path(fedward_client.__file__).parent, Path(fedward_shared.__file__).parent
     code = [
         file
-        for folder in (client / "records", client / "tables", shared / "vocabulary")
+        for folder in (CLIENT / "records", CLIENT / "tables", SHARED / "vocabulary")
         for file in folder.glob("*.py")
     ]
     zones = [Path(root, source.time_zone) for source in sources if source.time_zone for root in zoneinfo.TZPATH]
-    for file in (*sorted(code), shared / "table.py", *filter(Path.is_file, zones)):
+    for file in (*sorted(code), SHARED / "table.py", *filter(Path.is_file, zones)):
         digest.update(file.read_bytes())
     return digest.hexdigest()[:32]
 

@@ -21,6 +21,7 @@ from fedward_shared.vocabulary.spelling import bare_code
 Columns = dict[str, Any]
 
 _GRAMS = {"g": 1.0, "mg": 1e-3, "ug": 1e-6}
+_NO_RESULT = ("cancelled", "canceled", "pending")  # Neither positive nor negative.
 _MAX_AGE = 150
 
 
@@ -115,7 +116,8 @@ def _prescriptions(rows: Rows) -> Columns:
 
 
 def _isolates(rows: Rows, *required: str) -> Columns:
-    columns = _fact(rows, *required)
+    columns, (texts, places) = _fact(rows, *required), rows.texts("organism")
+    rows.drop(np.isin([text.lower() for text in texts], _NO_RESULT)[places], "that are cancelled or pending")
     # Without an id, what one patient had drawn at one time is one culture.
     drawn = pc.binary_join_element_wise(rows.text("patient"), _text(columns["time"]), _text([" "])[0])
     culture = pc.coalesce(rows.text("culture"), drawn)

@@ -22,7 +22,7 @@ import pyarrow.parquet
 from bs4 import UnicodeDammit
 
 from fedward_client.records.source import Input, Source
-from fedward_client.tables.files import _DELIMITERS, _HEADER_SEARCH, _header, open_sheet
+from fedward_client.tables.files import DELIMITERS, HEADER_SEARCH, find_header, open_sheet
 from fedward_shared.errors import FedwardError
 from fedward_shared.table import fold
 
@@ -179,7 +179,9 @@ class Stage:
         for file in files:
             try:
                 with _open(file) as stream:
-                    head = stream.read(_HEAD_BYTES)
+                    # Asking for megabytes is slow even where there are none to read.
+                    head = stream.read(2**16)
+                    head += stream.read(_HEAD_BYTES - len(head)) if len(head) == 2**16 else b""
                 whole = len(head) < _HEAD_BYTES
                 text, encoding = _decode(head, whole)
                 layout = _layout(text, expected, file)
@@ -194,7 +196,7 @@ class Stage:
                 # DuckDB wants UTF-8, with one kind of line end.
                 tidy = encoding == "utf-8-sig" and text.count("\r") in (0, text.count("\n"))
                 path = file if tidy else self._recoded(file, encoding)
-                pieces.append(_csv(path, layout, file, quoted=entry.quoted))
+                pieces.append(_csv(path, layout, file, quoted=entry.quoted == "always" or layout.delimiter != "\t"))
             except (OSError, EOFError, zlib.error, csv.Error, UnicodeError):
                 raise _damaged(file) from None
         return pieces
@@ -246,11 +248,9 @@ def _first_line_layout(line: str, expected: frozenset[str]) -> _Layout | None:
 
 
 def _search(top: str, expected: frozenset[str]) -> _Layout:
-    tops = {
-        mark: list(islice(csv.reader(io.StringIO(top, ""), delimiter=mark), _HEADER_SEARCH)) for mark in _DELIMITERS
-    }
-    delimiter = max(tops, key=lambda mark: _header(tops[mark], set(expected))[0])
-    (_, cells), header = _header(tops[delimiter], set(expected))
+    tops = {mark: list(islice(csv.reader(io.StringIO(top, ""), delimiter=mark), HEADER_SEARCH)) for mark in DELIMITERS}
+    delimiter = max(tops, key=lambda mark: find_header(tops[mark], set(expected))[0])
+    (_, cells), header = find_header(tops[delimiter], set(expected))
     return _Layout(delimiter, tuple(name.strip() for name in tops[delimiter][header]) if cells else (), header + 1)
 
 

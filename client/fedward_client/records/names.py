@@ -1,5 +1,6 @@
 """From a hospital's words for drugs, organisms, routes and the like to the shared names. Nothing is guessed."""
 
+import re
 from collections.abc import Callable
 
 from fedward_client.records.source import Source
@@ -12,6 +13,10 @@ from fedward_shared.vocabulary.spelling import words
 
 UNKNOWN = "?"
 OTHER = "other"
+_NO_GROWTH = re.compile(
+    r"neg(ativ[eao]?)?|none|steril(e)?|not detected|no organisms?( isolated)?|kein wachstum|sem crescimento"
+    r"|no (significant |bacterial )?growth( (after|at|in) \d+ \w+)?"
+)
 
 SPELLINGS: dict[str, dict[str | None, str]] = {
     "sex": {
@@ -58,9 +63,10 @@ def _listed(names: dict[str | None, str]) -> Callable[[str], str | None]:
 
 
 def _organism(text: str) -> str | None:
-    if text == OTHER:
-        return OTHER
-    return organisms.organism_name(text) or (None if organisms.is_no_organism(text) else UNKNOWN)
+    """A Gram stain or mixed flora names no organism, but something grew."""
+    if _NO_GROWTH.fullmatch(_key(text)):
+        return None
+    return organisms.organism_name(text) or (OTHER if text == OTHER or organisms.is_no_organism(text) else UNKNOWN)
 
 
 _SHARED: dict[str, Callable[[str], str | None]] = {column: _listed(names) for column, names in SPELLINGS.items()} | {

@@ -153,6 +153,7 @@ class ObservationReader:
             return _Pair(use, refusal=f"of {code.concept} with no unit, where their code comes in several")
         if use.read_as is None:
             return _Pair(use, refusal=f"of {code.concept} in a unit that is not one of its units")
+        use.converted_to = concept.unit if concept.conversions[use.read_as] != (1, 0) else None
         return _Pair(use, self._streams.setdefault((use.code, code.concept), len(self._streams)), assumed=assumed)
 
     def _values(self, rows: Rows, pairs: list[_Pair], concepts: list[Concept], places: Ints) -> NDArray[np.float64]:
@@ -169,7 +170,7 @@ class ObservationReader:
         rows.note(numbers.kinds == BOUND, "such as <0.01 or >1000, read as their bound")
         _take_samples(pairs, places, numbers.values, rows.keep)
         with np.errstate(over="ignore"):
-            values = numbers.values * factor[places] + offset[places]
+            values: NDArray[np.float64] = numbers.values * factor[places] + offset[places]
         outside = np.flatnonzero(rows.keep & ~_within(values, low[places], high[places]))
         for place in np.unique(places[outside]):
             own, concept, name = outside[places[outside] == place], concepts[place], pairs[place].use.concept
@@ -187,7 +188,8 @@ class ObservationReader:
         ]
         rows.note(np.array(several)[places], "with no unit, read as in their concept's own")
         np.clip(values, low[places], high[places], out=values)
-        return np.add(values, 0.0, dtype=np.float64)  # This takes the sign off -0.
+        values += 0.0  # This takes the sign off -0.
+        return values
 
 
 def _within(values: NDArray[np.float64], low: Any, high: Any) -> Bools:

@@ -3,7 +3,9 @@
 Rows are dealt to their patients by counting, and sorted only within a patient, so time grows linearly with the export.
 """
 
-from typing import Any, NamedTuple
+import os
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -30,31 +32,45 @@ class Chunk(NamedTuple):
     mark: NDArray[np.int32]
 
 
+class Pile:
+    """Keeps chunks in a scratch file, so that a large export is never in memory twice."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.offsets = file, list[int]()
+
+    def add(self, chunk: Chunk) -> None:
+        self.offsets.append(self._file.seek(0, os.SEEK_END))
+        for column in chunk:
+            np.save(self._file, column, allow_pickle=False)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for offset in self.offsets:
+            self._file.seek(offset)
+            yield Chunk._make(np.load(self._file, allow_pickle=False) for _ in Chunk._fields)
+
+
 def marks_of(streams: Ints) -> NDArray[np.int32]:
     return (streams << _FLAG_BITS).astype(np.int32)
 
 
 def order_observations(
-    chunks: list[Chunk], places: NDArray[np.int32], streams: list[str], names: list[str], audit: Audit
+    chunks: Pile | list[Chunk], places: NDArray[np.int32], streams: list[str], names: list[str], audit: Audit
 ) -> ArrowTable:
-    """Return the table, emptying `chunks`. `places` leads from a chunk's patient to the record's, or to -1.
+    """Return the table. `places` leads from a chunk's patient to the record's, or to -1.
 
     `streams` gives each stream's concept, which is one of `names`.
     """
     sizes = np.zeros(places.max(initial=-1) + 1, np.int64)
-    for number, chunk in enumerate(chunks):
-        chunk = chunk._replace(patient=places[chunk.patient])
-        if (unlisted := chunk.patient < 0).any():
-            count(audit.set_aside, "observations", UNLISTED, np.count_nonzero(~np.isnan(chunk.value[unlisted])))
-            chunk = Chunk._make(column[~unlisted] for column in chunk)
-        np.add.at(sizes, chunk.patient, 1)
-        chunks[number] = chunk
+    for chunk in chunks:
+        listed = (patient := places[chunk.patient]) >= 0
+        count(audit.set_aside, "observations", UNLISTED, np.count_nonzero(~np.isnan(chunk.value[~listed])))
+        np.add.at(sizes, patient[listed], 1)
     cursors, total = np.cumsum(sizes) - sizes, int(sizes.sum())
     time, known, value, mark = (np.empty(total, kind) for kind in (np.int64, np.int64, np.float32, np.int32))
-    while chunks:
-        chunk = chunks.pop(0)
-        spots = _deal(chunk.patient, cursors)
-        time[spots], known[spots], value[spots], mark[spots] = chunk[1:]
+    for chunk in chunks:
+        listed = (patient := places[chunk.patient]) >= 0
+        spots = _deal(patient[listed], cursors)
+        time[spots], known[spots], value[spots], mark[spots] = (column[listed] for column in chunk[1:])
     # Pages of `replaced` that are never written take no memory.
     replaced, is_replaced = np.zeros(total, np.int64), np.zeros(total, np.bool_)
     concept, concept_of = np.empty(total, np.int16), np.array([names.index(name) for name in streams], np.int16)

@@ -53,6 +53,8 @@ class Export:
         connection.execute(f"SET allowed_paths = [{', '.join(map(literal, allowed))}]")
         connection.execute(f"SET allowed_directories = [{literal(scratch)}]")
         connection.execute(f"SET TimeZone = {literal(source.time_zone or 'UTC')}")
+        # DuckDB takes every CSV file to be tiny, and would hold the wrong side of a join in memory. So: the right one.
+        connection.execute("SET disabled_optimizers = 'build_side_probe_side'")
         connection.execute("SET enable_external_access = false")
         connection.execute(f"SET VARIABLE mapped_codes = [{', '.join(map(literal, codes))}]")
         for name, value in source.options.items():

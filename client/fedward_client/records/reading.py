@@ -1,5 +1,6 @@
 """From a site folder to its records."""
 
+import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from fedward_client.records.inputs import DATA_SUFFIXES, find_files, suffix
 from fedward_client.records.joining import join_facts
 from fedward_client.records.model import SCHEMAS, Records
 from fedward_client.records.observations import ObservationReader, mapped_codes
-from fedward_client.records.ordering import order_observations
+from fedward_client.records.ordering import Pile, order_observations
 from fedward_client.records.queries import Export, sandbox
 from fedward_client.records.roll import Roll
 from fedward_client.records.rows import UNREADABLE_TIME, Reader, Rows
@@ -27,6 +28,7 @@ from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.vocabulary.concepts import CONCEPTS, Concept
 
 Files = dict[str, list[Path]]
+_PILE_BYTES = 2**26  # Fewer observations than fill this stay in memory.
 NO_CONCEPTS: Mapping[str, Concept] = MappingProxyType({})
 
 
@@ -44,7 +46,8 @@ def read_audited(folder: Path, concepts: Mapping[str, Concept] = NO_CONCEPTS) ->
         every = [file for own in files for input_files in own.values() for file in input_files]
         digest = cache.export_digest(sources, every) if all(map(cache.can_cache, sources)) else None
         found = cache.Entry(folder, digest, concepts).load() if digest else None
-        records, audit = found or _Site(concepts).read(sources, files)
+        with tempfile.SpooledTemporaryFile(_PILE_BYTES) as scratch:
+            records, audit = found or _Site(concepts, Pile(scratch)).read(sources, files)
         if digest and not found and digest == cache.export_digest(sources, every):
             cache.Entry(folder, digest, concepts).save(records, audit)
     audit.remarks += _unread(sources, set(every))
@@ -56,6 +59,7 @@ class _Site:
     """Gathers the rows of a site's sources."""
 
     concepts: Mapping[str, Concept]
+    pile: Pile
     roll: Roll = field(default_factory=Roll)
     streams: dict[tuple[str, str], int] = field(default_factory=dict)
 
@@ -70,10 +74,8 @@ class _Site:
                 clocks.append(reader.clock)
                 for people in tables.pop("patients", []):
                     rows["patients"].append(people.append_column("source", pa.repeat(number, len(people))))
-                while tables:
-                    name, batches = tables.popitem()
+                for name, batches in tables.items():
                     rows[name] += batches
-                    batches.clear()
         zoned, unzoned = (
             next(filter(None, (getattr(clock, kind) for clock in clocks)), None) for kind in ("zoned", "unzoned")
         )
@@ -88,18 +90,21 @@ class _Site:
         if not ids:
             raise FedwardError("the export holds no patients. Check `path`, and the queries.")
         streams = [concept for _, concept in self.streams]
-        observations = order_observations(rows.pop("observations", []), places, streams, sorted(self.concepts), audit)
+        observations = order_observations(self.pile, places, streams, sorted(self.concepts), audit)
         return Records(observations=observations, **join_facts(rows, ids, places, observations, audit)), audit
 
     def _read_source(self, source: Source, export: Export) -> tuple[Reader, dict[str, list[Any]]]:
         reader, tables, problems = Reader(source, self.roll), defaultdict[str, list[Any]](list), Problems()
-        observations = ObservationReader(reader, self.concepts, self.streams)
+        observations, earlier_chunks = ObservationReader(reader, self.concepts, self.streams), len(self.pile.offsets)
         for name, query in source.tables.items():
             with problems.at():
                 for batch in export.batches(name, query) if query else ():
                     if len(batch):
                         rows = Rows(reader, name, batch)
-                        tables[name].append(observations.read(rows) if name == "observations" else read_facts(rows))
+                        if name == "observations":
+                            self.pile.add(observations.read(rows))
+                        else:
+                            tables[name].append(read_facts(rows))
                         rows.close()
                 if 2 * reader.audit.set_aside.get(name, {}).get(UNREADABLE_TIME, 0) > reader.audit.read.get(name, 0):
                     raise FedwardError(
@@ -113,7 +118,7 @@ class _Site:
         problems.raise_any()
         if settings:
             # Only the whole export shows how it writes dates, decimals and units, and this reading assumed wrongly.
-            tables.clear()
+            del self.pile.offsets[earlier_chunks:], tables
             return self._read_source(source.model_copy(update=settings), export)
         reader.audit.codes = observations.uses()
         if unused := [key for key in source.delay_hours if key not in (*SCHEMAS, *self.concepts, "laboratory")]:

@@ -48,7 +48,7 @@ class Input(Section):
     columns: OneOrMore = ()
     optional_columns: OneOrMore = ()
     optional: bool = False
-    quoted: bool = True  # Whether a cell of a text file that starts with a quote runs to the next one.
+    quoted: Literal["always", "unless-tabs"] = "always"  # Whether a cell that starts with a quote runs to the next.
 
     @model_validator(mode="before")
     @classmethod
@@ -88,7 +88,9 @@ class Source(Section):
     tables: dict[TableName, str | None] = Field(default_factory=dict)
     codes: dict[Text, Code | None] = Field(default_factory=dict)
     units: dict[Text, Text] = Field(default_factory=dict)
-    names: dict[NamedColumn, dict[Text, Text | None]] = Field(default_factory=dict)
+    names: dict[NamedColumn, Annotated[dict[Text, Text | None], BeforeValidator(lambda names: names or {})]] = Field(
+        default_factory=dict
+    )
     time_zone: Annotated[Text, AfterValidator(_known_zone)] | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal[".", ","] | None = None

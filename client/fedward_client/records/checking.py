@@ -1,0 +1,133 @@
+"""What `fedward site check` finds. It stays at the hospital."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from fedward_client.cases import Cases
+from fedward_client.records.audit import Audit, CodeUse, Counts, commonest
+from fedward_client.records.model import SCHEMAS, Records
+from fedward_client.records.suggestions import likelier_units, suggest_concept
+from fedward_client.records.units import unit_of
+from fedward_shared.table import Table
+from fedward_shared.vocabulary.concepts import Concept
+
+
+@dataclass(frozen=True)
+class Unmapped:
+    code: str
+    rows: int
+    label: str
+    unit: str
+    suggestion: str | None
+
+
+@dataclass(frozen=True)
+class CaseCounts:
+    """`classes` counts the cases under each label, and `positives` is None where there are more than two labels."""
+
+    cases: int
+    patients: int
+    positives: int | None
+    classes: dict[str, int]
+    empty_features: tuple[str, ...]
+
+    @classmethod
+    def of(cls, cases: Cases, layout: Table) -> Self:
+        counts = np.bincount(cases.labels, minlength=len(layout.class_names)).tolist()
+        empty = tuple(name for name, row in zip(layout.features, cases.matrix, strict=True) if np.isnan(row).all())
+        classes = dict(zip(layout.class_names, counts, strict=True))
+        return cls(sum(counts), len(np.unique(cases.patients)), None if layout.classes else counts[1], classes, empty)
+
+
+@dataclass(frozen=True)
+class Check:
+    """For each table, `read` is `kept` plus all that is `set_aside`. `adjusted` counts among the kept.
+
+    `mapped` has an entry for each code and unit that leads to a concept. `unmapped` codes and `unknown` names come
+    commonest first. `cases` is there if a study was given.
+    """
+
+    read: dict[str, int] = field(default_factory=dict)
+    kept: dict[str, int] = field(default_factory=dict)
+    set_aside: Counts = field(default_factory=dict)
+    adjusted: Counts = field(default_factory=dict)
+    mapped: tuple[CodeUse, ...] = ()
+    unmapped: tuple[Unmapped, ...] = ()
+    unknown: Counts = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    cases: CaseCounts | None = None
+
+    @classmethod
+    def of(cls, records: Records, audit: Audit, concepts: Mapping[str, Concept]) -> Self:
+        uses = sorted(audit.codes, key=lambda use: (-use.rows, use.code, use.unit))
+        mapped = sorted((use for use in uses if use.concept), key=lambda use: use.concept or "")
+        by_code: dict[str, list[CodeUse]] = {}
+        for use in uses:
+            if use.wanted and use.code and not use.concept:
+                by_code.setdefault(use.code, []).append(use)
+        unmapped = []
+        for code, (usual, *others) in by_code.items():
+            rows = sum(use.rows for use in (usual, *others))
+            suggestion = suggest_concept(code, usual.label, usual.unit, concepts)
+            # The unit may be the hospital's own spelling of one that fits.
+            if not suggestion and not any(unit_of(concept, usual.unit) for concept in concepts.values()):
+                suggestion = suggest_concept(code, usual.label, "", concepts)
+            unmapped.append(Unmapped(code, rows, usual.label, usual.unit, suggestion))
+        tables = [name for name in SCHEMAS if name in audit.read]
+        return cls(
+            read={name: audit.read[name] for name in tables},
+            kept={name: len(getattr(records, name)) for name in tables},
+            set_aside=audit.set_aside,
+            adjusted=audit.adjusted,
+            mapped=tuple(mapped),
+            unmapped=tuple(sorted(unmapped, key=lambda entry: (-entry.rows, entry.code))),
+            unknown={column: dict(commonest(names)) for column, names in audit.unknown.items()},
+            warnings=(*audit.remarks, *filter(None, (_doubt(use, concepts[use.concept or ""]) for use in mapped))),
+        )
+
+    def map_to_edit(self, limit: int | None = None) -> str:
+        """Return YAML for what is not mapped, or for the commonest `limit` of each kind. It is "" if nothing is."""
+        lines = ["codes:"] if self.unmapped else []
+        for entry in self.unmapped[:limit]:
+            facts = ", ".join(filter(None, [f"{entry.rows:,} rows", entry.unit, entry.label]))
+            lines.append(f"  {quoted(entry.code)}: {quoted(entry.suggestion)}  {comment(facts)}")
+        strange = {use.unit: use.concept for use in self.mapped if use.unit and not use.read_as}
+        lines += ["units:"] * bool(strange)
+        lines += [
+            f"  # {quoted(unit)}: UNIT  {comment(f'of {concept}')}" for unit, concept in list(strange.items())[:limit]
+        ]
+        lines += ["names:"] * bool(self.unknown)
+        for column, names in self.unknown.items():
+            lines.append(f"  {column}:")
+            lines += [f"    # {quoted(name)}: NAME  # {rows:,} rows" for name, rows in list(names.items())[:limit]]
+        return "".join(f"{line}\n" for line in lines)
+
+
+def quoted(text: str | None) -> str:
+    """Return YAML for a text, in which it stays text."""
+    if text is None or (text.isidentifier() and text.isascii() and text.lower() != "null"):
+        return text or "null"
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def comment(text: str) -> str:
+    return "# " + "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _doubt(use: CodeUse, concept: Concept) -> str | None:
+    code = f"{use.code} ({use.concept})" if use.code != use.concept else use.code
+    if use.read_as is None:
+        remedy = f"Map the unit to one of {', '.join(concept.conversions)}, or correct the code."
+        return f"{code}: {use.rows:,} rows in {use.unit or 'no unit'} cannot be converted. {remedy}"
+    if units := likelier_units(use, concept):
+        unit = units[0]
+        setting = f"units: {{{quoted(use.unit)}: {quoted(unit)}}}" if use.unit else f"unit: {quoted(unit)}"
+        return (
+            f"{code}: read as {use.read_as}, but a median of {use.median:.3g} looks like {' or '.join(units)}. "
+            f"For {unit}, write `{quoted(use.code)}: {{concept: {use.concept}, {setting}}}` under `codes`."
+        )
+    return None

@@ -1,0 +1,195 @@
+"""A first site.yaml for an export: the shipped source that fits it, or queries guessed from its files' headers."""
+
+import glob
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedward_client.records.checking import comment, quoted
+from fedward_client.records.inputs import DATA_SUFFIXES, FILENAME, Stage, find_files, identifier, suffix, view_of
+from fedward_client.records.source import SHIPPED, Input, Source, shipped_sources
+from fedward_client.records.suggestions import suggest_concept
+from fedward_shared.errors import FedwardError
+from fedward_shared.vocabulary.concepts import CONCEPTS
+from fedward_shared.vocabulary.spelling import words
+
+_WHEN = "(date)?(time|date|dt|ts|at|on|datum|zeit(punkt)?)?"
+# For each column of a table, the headers that may hold it, likeliest first, in lower case and without spaces.
+_HEADERS = {
+    "patient": ["(patient|pat|subject|person|paciente)(en)?(id|nr|no|number|key)?|mrn|pid", "id"],
+    "time": [
+        f"(chart|collect(ed|ion)?|drawn?|sampled?|taken|measured|observ(ed|ation)|obs|event|entnahme|abnahme){_WHEN}",
+        f"(start(ed)?|begin|admit(ted)?|admission|aufnahme|written|note|diagnosis){_WHEN}",
+        "(date)?time(stamp)?|zeit(punkt)?|date|datum|when|datahora",
+    ],
+    "known": [f"(known|store|report(ed)?|resulted|issued|verified|released|ordered|befund){_WHEN}|result(date)?time"],
+    "end": [f"(end|stop(ped)?|disch(arged?)?|entlassung){_WHEN}"],
+    "stay": ["(stay|hadm|admission|encounter|visit|fall)(id|nr|no|number)|stay|encounter"],
+    "ward": ["ward|careunit|station|department"],
+    "sex": ["sex|gender|geschlecht|sexo"],
+    "birth": ["(dateof)?birth(date)?|dob|geburtsdatum"],
+    "death": ["(dateof)?death(date)?|dod"],
+    "age": ["age(years)?|alter|idade"],
+    "code": [
+        "(test|item|lab|analyte?|loinc|parameter)?(code|id)(?<!^id)|loinc",
+        "(test|analyte?|parameter|item)(name)?",
+    ],
+    "label": ["label|description|(test|item|analyte?|parameter)name|bezeichnung"],
+    "value": ["(result|numeric)?value|wert|valor", "result|ergebnis|resultado|valuenum"],
+    "unit": ["(result|value)?(units?|uom)|einheit|unidade"],
+    "status": ["(result)?status"],
+    "drug": ["(drug|medication|antibiotic|ab|agent)(name)?|medikament|wirkstoff|antibiotikum"],
+    "route": ["route|applikation|via"],
+    "dose": ["dose|dosis"],
+    "dose_unit": ["doseunit", "unit"],
+    "culture": ["(culture|specimen|sample|accession)(id|nr|no|number)"],
+    "specimen": ["(specimen|sample)(type)?|material"],
+    "organism": ["(organism|pathogen|org)(name)?|erreger|keim"],
+    "result": ["interpretation|sir|susceptibility|result"],
+    "icd": ["(icd|cid|diagnosis)(9|10)?(code)?|diagnose"],
+    "procedure": ["(procedure|ops)(code)?"],
+    "text": ["(note)?text|note"],
+}
+# The columns that mark a file as holding a table, and those that are taken if they are there.
+_TABLES = {
+    "patients": ("", "sex birth death age"),
+    "stays": ("time end", "stay ward"),
+    "observations": ("time code value", "known unit label status"),
+    "prescriptions": ("time drug", "known end stay route dose dose_unit"),
+    "cultures": ("time specimen organism", "known culture"),
+    "susceptibilities": ("time organism drug result", "known culture"),
+    "diagnoses": ("time icd", "known stay"),
+    "procedures": ("time procedure", "known stay"),
+    "notes": ("time text", "known"),
+}
+_UNLESS = {"stays": {"drug", "value", "procedure"}, "prescriptions": {"organism"}}
+_SETTINGS = """
+# Where times without a zone were written. Without it they are read as they stand, and clock changes go unseen.
+# time_zone: Europe/Vienna
+
+# Where a row does not say when it became known, it is known this long after it happened. These are the defaults.
+# delay_hours: {laboratory: 1, cultures: 72, susceptibilities: 72}
+
+# The edition of diagnoses that state none: icd-10, icd-10-cm, icd-10-gm or icd-9-cm.
+# options: {icd_edition: icd-10}
+
+# `fedward site check FOLDER --out codes.yaml` writes the codes, units and names that are not mapped yet.
+# include: codes.yaml
+"""
+
+
+def draft_source(export: Path, folder: Path) -> str:
+    """Return the text of a site.yaml that is to lie in `folder`."""
+    export = export.resolve()
+    if not export.exists():
+        raise FedwardError(f"{export}: there is no such folder. Check the path.")
+    inside = export.is_relative_to(folder.resolve())
+    path = f"path: {quoted(os.path.relpath(export, folder.resolve()) if inside else str(export))}"
+    with tempfile.TemporaryDirectory(prefix="fedward-") as scratch:
+        stage = Stage(Path(scratch))
+        fits = {name: _fit(Source.read(SHIPPED / f"{name}.yaml"), export, stage) for name in shipped_sources()}
+        best = max(fits, key=fits.__getitem__)
+        lines = [f"source: {best}", path] if fits[best] else [path, *_guessed(export, stage)]
+    title = "# A draft of this hospital's source. Read it through, then run `fedward site check` on its folder."
+    return "\n".join([title, "format: 1", *lines, _SETTINGS])
+
+
+def _fit(source: Source, export: Path, stage: Stage) -> int:
+    """Return how many of a shipped source's inputs the export has, or 0 if it lacks a file or column that is needed."""
+    found = find_files(source.model_copy(update={"path": export}))
+    for name, entry in source.inputs.items():
+        if entry and (found[name] or not entry.optional):
+            try:
+                view_of(entry, stage.pieces(entry, found[name][:1]))
+            except FedwardError:
+                return 0
+            if not found[name]:
+                return 0
+    return sum(map(bool, found.values()))
+
+
+def _guessed(export: Path, stage: Stage) -> list[str]:
+    root, groups = export if export.is_dir() else export.parent, defaultdict(list)
+    for file in sorted(export.rglob("*")) if export.is_dir() else [export]:
+        name = file.relative_to(root).as_posix()
+        if file.is_file() and suffix(file) in (*DATA_SUFFIXES, ".txt") and not re.search(r"(^|/)(\.|~\$)", name):
+            # Files that differ only in a number are parts of one.
+            groups[re.sub(r"\d+", "*", glob.escape(name))].append(file)
+    if not groups:
+        raise FedwardError(f"{export}: there are no CSV, Parquet, NDJSON or xlsx files here. Check the path.")
+    inputs, queries, codes, taken = ["", "inputs:"], defaultdict(list), dict[str, str](), set()
+    for pattern, files in groups.items():
+        name = "_".join(words(pattern.partition(".")[0])) or "files"
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        try:
+            columns = [own for own in stage.pieces(Input(), files[:1])[0].columns if own and own != FILENAME]
+        except FedwardError as error:
+            inputs.append(f"  {comment(str(error))}")
+            continue
+        roles = _roles(columns)
+        found = _queries(name, roles, columns, codes)
+        inputs.append(f"  {comment(('' if found else 'Not used yet. ') + 'Columns: ' + ', '.join(columns))}")
+        inputs.append(f"  {'' if found else '# '}{quoted(name)}: {quoted(pattern)}")
+        for table, query in found.items():
+            queries[table].append(query)
+    tables = ["", "# One query a table, guessed from the headers. `time` is when a fact happened, and `known` when it"]
+    tables += ["# could first be seen.", "tables:"]
+    for table, (marks, others) in _TABLES.items():
+        if table in queries:
+            tables += [f"  {table}: |", "    " + "\n    UNION ALL BY NAME\n    ".join(queries[table])]
+        else:
+            columns = re.sub("icd|procedure", "code", f"patient {marks} {others}").split()
+            tables.append(f"  # {table}: SELECT {', '.join(f'... AS {column}' for column in columns[:4])} FROM ...")
+    if codes:
+        tables += ["", "# These columns state no unit, so check each.", "codes:"]
+        tables += [
+            f"  {quoted(code)}: {{concept: {name}, unit: {quoted(CONCEPTS[name].unit)}}}"
+            for code, name in codes.items()
+        ]
+    return inputs + tables
+
+
+def _roles(columns: Sequence[str]) -> dict[str, str]:
+    """Return SQL for each column of a table that the headers seem to hold."""
+    keys, roles = {"".join(words(name)): name for name in reversed(columns) if name.isprintable()}, {}
+    for role, patterns in _HEADERS.items():
+        found = [name for pattern in patterns for key, name in reversed(keys.items()) if re.fullmatch(pattern, key)]
+        if found:
+            roles[role] = identifier(found[0])
+    for day, hour in [("date", "time"), ("datum", "zeit"), ("datum", "uhrzeit"), ("data", "hora")]:
+        if day in keys and hour in keys:
+            roles["time"] = f"concat_ws(' ', {identifier(keys[day])}, {identifier(keys[hour])})"
+    return roles
+
+
+def _queries(view: str, roles: dict[str, str], columns: Sequence[str], codes: dict[str, str]) -> dict[str, str]:
+    """Return a query for each table that one input seems to hold, and add to `codes` its columns of measurements."""
+
+    def select(*wanted: str) -> str:
+        named = [f"{roles[role]} AS {re.sub('^(icd|procedure)$', 'code', role)}" for role in wanted if role in roles]
+        return f"SELECT {', '.join(named)}".replace(" AS end", ' AS "end"')
+
+    if "patient" not in roles:
+        return {}
+    queries = {}
+    for table, (marks, others) in _TABLES.items():
+        marked = set(marks.split()) <= set(roles) if marks else set(others.split()) & set(roles)
+        if marked and not _UNLESS.get(table, set()) & set(roles):
+            queries[table] = f"{select('patient', *marks.split(), *others.split())} FROM {identifier(view)}"
+    if "susceptibilities" in queries:
+        queries["susceptibilities"] += f" WHERE {roles['drug']} IS NOT NULL"
+    spare = [name for name in columns if identifier(name) not in roles.values() and name.isprintable()]
+    wide = {name: concept for name in spare if (concept := suggest_concept(name, "", "", CONCEPTS))}
+    if wide and "time" in roles and "observations" not in queries:
+        codes |= wide
+        cells = ", ".join(f"{identifier(name)}::VARCHAR AS {identifier(name)}" for name in wide)
+        inner = f"({select('patient', 'time', 'known')}, {cells} FROM {identifier(view)})"
+        queries["observations"] = (
+            f"SELECT * FROM {inner} UNPIVOT (value FOR code IN ({', '.join(map(identifier, wide))}))"
+        )
+    return queries

@@ -1,0 +1,79 @@
+"""The Python twins of `fedward site draft` and `fedward site check`. Nothing here leaves the hospital."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedward.api import Place, as_study
+from fedward_shared.errors import FedwardError
+
+if TYPE_CHECKING:
+    from fedward_client.records.checking import Check
+    from fedward_shared.study import Study
+
+_MAP_HEADING = """\
+# What this hospital's source does not map yet, commonest first. Each concept is only a suggestion: check it, and leave
+# null where a code is not wanted. Then name this file under `include` in site.yaml, or copy its lines there.
+"""
+
+
+def draft(export: Place, *, out: Place | None = None, overwrite: bool = False) -> Path:
+    """Write a commented site.yaml for an export, and return its path.
+
+    `out` is the site folder to hold it, or the file itself. By default it goes into the export's own folder.
+    """
+    from fedward_client.records.drafting import draft_source
+    from fedward_client.tables.source import SITE_FILE
+    from fedward_shared.files import check_new_file, replacing
+
+    export = Path(export).expanduser()
+    file = Path(out).expanduser() if out is not None else export.parent if export.is_file() else export
+    file = file if file.suffix.lower() in (".yaml", ".yml") else file / SITE_FILE
+    check_new_file(file, overwrite)
+    text = draft_source(export, file.parent)
+    with replacing(file) as new:
+        new.write_text(text, encoding="utf-8")
+    return file
+
+
+def check(
+    data: Place,
+    study: Study | Mapping[str, Any] | Place | None = None,
+    *,
+    out: Place | None = None,
+    overwrite: bool = False,
+) -> Check:
+    """Read a site's data as a run would, and return what was read, mapped, converted and set aside.
+
+    With a `study`, also count its cases. `out` is a YAML file to hold whatever is not mapped yet, as a map to edit.
+    """
+    from fedward_client.data import load_cases, resolve
+    from fedward_client.records.checking import CaseCounts, Check
+    from fedward_client.records.reading import read_audited
+    from fedward_client.records.source import names_records
+    from fedward_shared.files import check_new_file, replacing
+    from fedward_shared.vocabulary.concepts import CONCEPTS
+
+    if out is not None:
+        check_new_file(Path(out), overwrite)
+    path, plan = resolve(Path(data).expanduser()), None if study is None else as_study(study)
+    found, known_notes = Check(), tuple[str, ...]()
+    if not path.exists():
+        raise FedwardError(f"{path}: there is no such file or folder. Check the path.")
+    if path.is_dir() and names_records(path):
+        concepts = CONCEPTS | dict(plan.task.concepts if plan and plan.task else {})
+        records, audit = read_audited(path, concepts)
+        found, known_notes = Check.of(records, audit, concepts), audit.notes()
+    elif plan is None:
+        raise FedwardError(f"{path}: a ready table is checked against a study's columns. Add --study STUDY.")
+    if plan is not None:
+        cases, notes = load_cases(plan, path)
+        warnings = (*found.warnings, *(note for note in notes if note not in known_notes))
+        found = replace(found, cases=CaseCounts.of(cases, plan.layout), warnings=warnings)
+    if out is not None:
+        with replacing(Path(out)) as new:
+            new.write_text(f"{_MAP_HEADING}format: 1\n{found.map_to_edit()}", encoding="utf-8")
+    return found

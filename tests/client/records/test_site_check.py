@@ -1,0 +1,138 @@
+"""`fedward site check` and `fedward site draft`."""
+
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from exports import NOON, at, column, results, write_site
+from fedward.exports import check, draft
+from fedward_client.records.reading import read_records
+from fedward_client.records.suggestions import suggest_concept
+from fedward_shared.errors import FedwardError
+from fedward_shared.vocabulary.concepts import CONCEPTS
+
+LOCAL = f"""
+    patient,time,code,value,unit,label
+    1,{NOON},0042,100,umol/l,Kreatinin (Serum)
+    2,{NOON},0042,90,umol/l,Kreatinin (Serum)
+    1,{NOON},"a: #""b",1,,"two
+    lines"
+    1,{NOON},sbp,16,kilopascal,
+    1,{NOON},temperature,100.4,F,"""
+
+
+def fedward(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "fedward", "site", *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+def test_the_map_that_check_writes_can_be_included(tmp_path):
+    write_site(tmp_path, observations=LOCAL, prescriptions=f"patient,time,drug\n1,{NOON},house mix")
+    done = fedward("check", tmp_path, "--out", tmp_path / "codes.yaml")
+    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert done.returncode == 0, done.stderr
+    for line in [
+        "observations 5 1 4",
+        "observations 3 with an unmapped code",
+        "temperature temperature 1 F [degF] Cel",
+    ]:
+        assert line in lines
+    text = (tmp_path / "codes.yaml").read_text()
+    assert list(yaml.safe_load(text)["codes"].items()) == [("0042", "creatinine"), ('a: #"b', None)]
+    write_site(tmp_path, {"include": "codes.yaml"})
+    assert (check(tmp_path).kept["observations"], check(tmp_path).unmapped) == (3, ())
+    edited = text.replace("# kilopascal: UNIT", "kilopascal: kPa").replace('# "house mix": NAME', "house mix: MEM")
+    (tmp_path / "codes.yaml").write_text(edited)
+    assert check(tmp_path).kept == {"observations": 4, "prescriptions": 1}
+    assert fedward("check", tmp_path, "--out", tmp_path / "codes.yaml").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("code", "label", "unit", "expected"),
+    [
+        ("HF", "", "/min", "heart_rate"),
+        ("LAB_17", "Hemoglobin", "g/L", "haemoglobin"),
+        ("LAB_18", "Bilirubin, Direct", "", "bilirubin_direct"),
+        ("K", "", "mmol/l", "potassium"),
+        ("", "Non Invasive Blood Pressure systolic", "mmHg", "sbp"),
+        ("LAB_19", "Creatinine, Urine", "mg/dL", None),
+        ("LAB_20", "Neutrophils", "%", None),
+        ("LAB_21", "Vitamin K", "", None),
+    ],
+)
+def test_suggestions(code, label, unit, expected):
+    assert suggest_concept(code, label, unit, CONCEPTS) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "typical", "unit", "looks_like"),
+    [
+        ("creatinine", 80, "mg/dL", "umol/L"),
+        ("glucose", 6, "", "mmol/L"),
+        ("lactate", 16, "mmol/L", "mg/dL"),
+        ("haemoglobin", 11, "g/L", "g/dL"),
+        ("lactate", 3, "mmol/L", None),
+        ("crp", 15, "mg/dL", None),
+        ("creatinine", 2.5, "mg/dL", None),
+    ],
+)
+def test_values_that_look_like_another_unit(tmp_path, code, typical, unit, looks_like):
+    table = results(code, *((f"{typical * (0.9 + step / 100):.2f}", unit) for step in range(21)))
+    warnings = check(write_site(tmp_path, observations=table)).warnings
+    assert [f"looks like {looks_like}" in warning for warning in warnings] == [True] * bool(looks_like)
+    if looks_like:
+        remedied = check(write_site(tmp_path, {"codes": yaml.safe_load(warnings[0].split("`")[1])}))
+        assert (remedied.warnings, remedied.mapped[0].read_as) == ((), looks_like)
+
+
+def test_cases_and_positives_of_a_task(tmp_path):
+    (tmp_path / "p1.psv").write_text("HR|ICULOS|SepsisLabel\n80|1|0\n90|2|1\n95|3|1\n")
+    (tmp_path / "p2.psv").write_text("HR|ICULOS|SepsisLabel\n70|1|0\n")
+    assert "source: physionet-2019" in draft(tmp_path).read_text()
+    counts = check(tmp_path, {"task": "sepsis-warning"}).cases
+    assert (counts.cases, counts.patients, counts.positives) == (4, 2, 2)
+    assert any("lactate" in name for name in counts.empty_features)
+
+
+def test_a_ready_table_through_a_hospitals_folder(tmp_path):
+    (tmp_path / "table.csv").write_text("id,x,y\n1,1,yes\n1,2,no\n2,3,no\n")
+    (tmp_path / "site.yaml").write_text("data: table.csv")
+    (tmp_path / "study.yaml").write_text("table: {patient: id, label: y, positive: yes, features: {x: number}}")
+    assert (
+        "3 cases of 2 patients here: 1 positive"
+        in fedward("check", tmp_path, "--study", tmp_path / "study.yaml").stdout
+    )
+    with pytest.raises(FedwardError, match="--study"):
+        check(tmp_path)
+
+
+def test_a_draft_for_an_unknown_export_can_be_read_as_it_stands(tmp_path):
+    export = tmp_path / "export"
+    export.mkdir()
+    files = {
+        "admissions.csv": f"PatID,Admit Time,Discharge Time,Gender\n1,{NOON},2024-01-12 10:00,F",
+        "labs_2023.csv": "PatID;Datum;Zeit;Test Code;Wert;Einheit\n1;31.12.2023;08:00;crp;7,5;mg/dl",
+        "labs_2024.csv": "PatID;Datum;Zeit;Test Code;Wert;Einheit\n1;10.01.2024;13:00;crp;1,5;mg/dl",
+        "vitals.tsv": f'PatID\tCharted at\ttime\tPulse\tTemp\tO\'Brien "x"\n1\t\t{NOON}\t80\t38\ta',
+        "medication.csv": f"PatID,Drug,Start,Stop\n1,Ceftriaxone,{NOON},2024-01-11 12:00",
+        "beds.csv": "bed,floor\n1,2",
+    }
+    for name, text in files.items():
+        (export / name).write_text(text)
+    done = fedward("draft", export, "--out", tmp_path / "site")
+    assert done.returncode == 0, done.stderr
+    records, _ = read_records(tmp_path / "site")
+    assert column(records.observations, "value") == [75, 80, 38, 15]
+    assert (column(records.patients, "sex"), column(records.prescriptions, "drug")) == (["female"], ["CRO"])
+    assert column(records.stays, "end") == at("2024-01-12 10:00")
+    assert "# Not used yet. Columns: bed, floor" in (tmp_path / "site/site.yaml").read_text()
+    with pytest.raises(FedwardError, match="already exists"):
+        draft(export, out=tmp_path / "site")
+
+
+@pytest.mark.parametrize(("folder", "source"), [("mimic-iv", "mimic-iv"), ("mimic-iv-fhir", "fhir")])
+def test_a_draft_recognises_a_shipped_format(tmp_path, reference, folder, source):
+    assert yaml.safe_load(draft(reference / folder, out=tmp_path).read_text())["source"] == source
