@@ -136,7 +136,10 @@ _PADDING = """
     capsule capsules chewable liquid syrup susp suspension soln solution ds ss er xr extended release nf in for and with
     dextrose ophth ophthalmic otic nasal topical oint ointment cream gel drops enema
 """
-_STRENGTH = re.compile(r"(?<![a-z\d])\d[\d.,/-]*\s*(%|(mg|g|gm|grams?|ml|iu|units?|unt|mu)\b)(\s*/\s*ml\b)?", re.I)
+# A strength, or a route written with dots. A bare number stays, since `Gentamicin 500` may be the synergy test.
+_AMOUNT = re.compile(
+    r"(?<![a-z\d])\d[\d.,/-]*\s*(%|(mg|g|gm|grams?|ml|iu|units?|unt|mu)\b)(\s*/\s*ml\b)?|\b(i\.[vm]|p\.o)\b", re.I
+)
 
 
 def drug_code(text: str) -> str | None:
@@ -146,9 +149,10 @@ def drug_code(text: str) -> str | None:
     """
     if text.strip().upper() in DRUGS:
         return text.strip().upper()
+    name = _AMOUNT.sub(" ", text)
     # `Metronidazole (Flagyl)` names one drug twice.
-    codes = {_codes().get(key) for part in re.split(r"[()\[\]]", _STRENGTH.sub(" ", text)) if (key := _key(part))}
-    return codes.pop() if len(codes) == 1 else None
+    codes = {_codes().get(key) for part in re.split(r"[()\[\]]", name) if (key := _key(part))}
+    return _codes().get(_key(name)) or (codes.pop() if len(codes) == 1 else None)
 
 
 def _stem(word: str) -> str:

@@ -86,7 +86,7 @@ ORGANISMS = {
 # Former names, laboratory shorthand and WHONET's codes.
 _OTHER_NAMES = {
     "Escherichia coli": "eco, ecoli",
-    "Klebsiella pneumoniae": "kpn",
+    "Klebsiella pneumoniae": "kpn, klebsiella pneumoniae pneumoniae",
     "Klebsiella oxytoca": "kox",
     "Klebsiella aerogenes": "enterobacter aerogenes, e aerogenes",
     "Enterobacter cloacae": "ecl",
@@ -131,10 +131,14 @@ _SHORT = {
     "kleb": "klebsiella",
     "coagulase": "coag",
 }
-_PADDING = "sp spp species complex group beta haemolytic hemolytic presumptive presumptively identification esbl"
+_PADDING = """
+    sp spp ssp subsp species complex group beta haemolytic hemolytic presumptive presumptively identification esbl
+"""
 _NO_ORGANISM = re.compile(
-    r"cancell?ed|negative|positive|none|no (significant )?growth( .*)?|sterile|pending|(.* )?(mixed|normal) .*flora"
-    r"|mixed growth|(anaerobic )?gram (positive|negative|variable) .*|.* (virus|viral)( .*)?"
+    r"cancell?ed|negative|positive|none|sterile|pending|no (significant )?growth( (after|at|in) \d+ \w+)?"
+    r"|(mixed|normal) (\w+ )?(flora|growth)|.* (virus|viral antigen)( type \d+)?"
+    r"|(anaerobic )?gram (positive|negative|variable)( (rods?|cocc\w+|diplococci|bacill\w+|bacteria))?"
+    r"( [si]| \d+| in (pairs|chains|clusters))*"
 )
 
 
