@@ -1,5 +1,7 @@
 """The command that invents hospitals."""
 
+import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,7 +32,7 @@ def synth(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace invented hospitals that are in DIR.")] = False,
 ) -> None:
     """Invent hospitals, and write their raw records."""
-    if any(len(count) == 3 and count.startswith("0") for count in patients.split(",")):
+    if re.search(r"^\d,\d{3}$|,0\d", patients):
         raise FedwardError(f"--patients {patients}: a comma parts one hospital from the next. Write 2000, not 2,000.")
     settings: dict[str, Any] = {"patients": patients.split(",")}
     for option in dial or []:
@@ -40,4 +42,4 @@ def synth(
         settings[name] = [value.strip() for value in values.split(",")]
     folders = synthetic.synth(folder, sites=sites, seed=seed, overwrite=overwrite, **settings)
     print("Wrote a site folder for each hospital. Give them to `fedward simulate` with:")
-    print(" ".join(f"--site {name}={path}" for name, path in folders.items()))
+    print(" ".join(f"--site {shlex.quote(f'{name}={path}')}" for name, path in folders.items()))

@@ -58,10 +58,10 @@ def fall_ill(random: Random, dials: Dials, stays: Admissions) -> Illness:
     focus = choose(random, log(_FOCUS_SHARES) + leanings)
     virulence = random.standard_normal(size)
     septic = infected & happens(random, -0.7 + virulence + 0.4 * frailty + 0.5 * stays.intensive + log(dials.acuity))
-    in_blood = -1.9 + 0.8 * virulence + 0.8 * septic + 0.6 * weakened + _BACTERAEMIA_LOG_ODDS[focus]
+    in_blood = -2.2 + 0.8 * virulence + 1.1 * septic + 0.8 * weakened + _BACTERAEMIA_LOG_ODDS[focus]
     bacteraemic = infected & happens(random, in_blood)
     failing = septic | (mimic & (random.random(size) < 0.2))
-    peak = around(random, np.where(infected, np.exp(0.15 * virulence + 0.2 * bacteraemic), 0.65), 0.3, size)
+    peak = around(random, np.where(infected, np.exp(0.15 * virulence + 0.3 * bacteraemic), 0.65), 0.3, size)
     return Illness(
         infected=infected,
         septic=septic,

@@ -63,7 +63,7 @@ Readings = Iterator[tuple[str, Array]]
 def observations(random: Random, dials: Dials, course: Course) -> ArrowTable:
     """`code` is a concept's name, and `value` is in its unit."""
     stay, hour = spread_out(np.floor(course.length).astype(int))
-    hours = hour + random.random(len(stay))
+    hours = hour + random.uniform(0, 0.95, len(stay))  # No two rounds share a minute.
     illness, icu = course.illness, course.in_icu(stay, hours)
     unwell = course.inflammation(stay, hours) + course.failure(stay, hours)
     # Staff look more often at those who seem unwell, and work up a suspected infection at once and again later.
@@ -194,7 +194,9 @@ class _Body:
     def blood_gas(self, stay: Array, hours: Array) -> Readings:
         signs = self._signs(stay, hours, "lactate", "ph", "paco2", "bicarbonate", "pf_ratio")
         ratio = signs.pop("pf_ratio")
-        fio2 = np.round(8500 / ratio).clip(21, 100)  # Oxygen is turned up until PaO2 is about 85.
+        fio2 = np.round(around(self.random, 8500, 0.12, len(stay)) / ratio).clip(
+            21, 100
+        )  # Oxygen is turned up until PaO2 is about 85.
         yield from signs.items()
         yield "fio2", fio2
         yield "pao2", ratio * fio2 / 100

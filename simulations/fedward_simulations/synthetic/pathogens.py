@@ -12,7 +12,7 @@ from fedward_simulations.synthetic.illness import Illness
 
 PANEL = ("AMP", "AMC", "CRO", "TZP", "MEM", "GEN", "CIP", "VAN")
 
-# The weight in each of FOCI, and how many times commoner in infections caught in hospital.
+# The weight in each of FOCI, and how much a hospital favours it.
 _HABITATS = {
     "Escherichia coli": ((6, 55, 45, 5, 45, 4), 0.8),
     "Klebsiella pneumoniae": ((12, 14, 14, 3, 22, 8), 1.6),
@@ -58,9 +58,9 @@ class Pathogens:
 def infect(random: Random, dials: Dials, stays: Admissions, illness: Illness) -> Pathogens:
     weights, in_hospital = (np.array(column) for column in zip(*_HABITATS.values(), strict=True))
     exposure = np.maximum(illness.hospital_onset, 0.5 * (stays.number > 0))
-    organism = choose(random, log(weights.T[illness.focus]) + np.outer(exposure, log(in_hospital)))
-    hardy = -3 + 3 * stays.carrier + 0.9 * exposure + 0.3 * np.minimum(stays.number, 3) + 0.6 * log(dials.resistance)
-    strain = happens(random, hardy).astype(int)
+    organism = choose(random, log(weights.T[illness.focus]) + np.outer(1.6 * exposure - 0.8, log(in_hospital)))
+    hardy = -4.2 + 2.8 * stays.carrier + 2 * exposure + 0.7 * np.minimum(stays.number, 3) + 0.5 * stays.frailty
+    strain = happens(random, hardy + 0.6 * log(dials.resistance)).astype(int)
     percentages = np.array([_RESISTANCE[name] for name in PATHOGENS])[organism, strain]
     expected = np.array([[drug in expected_resistance(name) for drug in PANEL] for name in PATHOGENS])
     # One draw serves all five beta-lactams, so a strain that resists a broad one resists the narrower ones too.

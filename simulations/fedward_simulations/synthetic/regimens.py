@@ -12,7 +12,7 @@ from fedward_simulations.synthetic.pathogens import PANEL, Pathogens
 # kidney disease and childhood each add to it.
 # fmt: off
 _APPEAL = {
-    "TZP":     (1.2,  0.6,  1.8,  0.4,  1.8,  0.6,    0.7,  1.0,  0.0,  0.0, -1.0),
+    "TZP":     (0.4, -0.2,  1.0, -0.4,  1.0, -0.2,    0.8,  1.9,  0.0,  0.0, -1.0),
     "CRO":     (0.4,  2.0, -1.0,  0.0,  0.6, -1.0,    0.0, -0.8, -1.0,  0.3,  1.0),
     "CRO+CLR": (2.0, -4.0, -4.0, -4.0, -4.0, -4.0,    0.2, -2.2, -1.0,  0.0,  0.0),
     "CRO+MTR": (-3.0, -4.0, 1.8, -2.0,  1.2, -4.0,    0.0, -0.8, -1.0,  0.0,  0.0),
@@ -37,7 +37,7 @@ def choose_regimens(random: Random, dials: Dials, stays: Admissions, illness: Il
         stays.age < 18,
     ]
     habit = 1.2 * (np.array(REGIMENS) == dials.habit)
-    return choose(random, np.column_stack(reasons) @ np.array(list(_APPEAL.values())).T + habit)
+    return choose(random, 1.5 * np.column_stack(reasons) @ np.array(list(_APPEAL.values())).T + habit)
 
 
 def covers(regimen: Array, pathogens: Pathogens) -> Array:

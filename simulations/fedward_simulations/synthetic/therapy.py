@@ -32,8 +32,8 @@ def treat(random: Random, course: Course, reported: Array) -> tuple[ArrowTable, 
     informed, acted = reported < review, review + random.uniform(0.5, 4, size)
     unwell = course.inflammation(everyone, review) + 0.5 * course.failure(everyone, review)
     broad = np.array([name.startswith(("MEM", "TZP")) for name in REGIMENS])[course.regimen]
-    stop = -0.3 - 2.2 * unwell + 1.1 * ~illness.infected - 1.5 * informed + 0.015 * (review - begun - 55)
-    change = -1.2 - 0.5 * unwell + 0.6 * broad + informed * np.where(course.covered, 0.4 + broad, 4)
+    stop = 0.9 - 5 * unwell + 0.8 * ~illness.infected - 1.5 * informed + 0.02 * (review - begun - 55)
+    change = -1.4 - 1.3 * unwell + 1.4 * broad + informed * np.where(course.covered, 0.8 + 1.2 * broad, 5)
     decision = choose(random, np.column_stack([np.zeros(size), stop, change]))
     ended = np.where(decision == 0, planned, acted)
 
