@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedward.api import Place, Run, _as_study
+from fedward.api import Place, Run, as_study
 from fedward_shared.errors import FedwardError
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def run(
     from fedward_server.coordinator.service import listening_address
     from fedward_shared.network.presence import occupying
 
-    authority, checked = Authority.open(Path(folder)), _as_study(study)
+    authority, checked = Authority.open(Path(folder)), as_study(study)
     address = listening_address(authority, listen)
     with occupying(authority.folder):
         beside = Path(study).parent if isinstance(study, str | os.PathLike) else Path()

@@ -13,6 +13,10 @@ import yaml
 import cohorts
 import fedward
 from fedward import coordinator, site
+from fedward_client.hospital.folder import Hospital
+from fedward_shared.network.certificates import public_der
+from fedward_shared.network.proposal import Proposal
+from fedward_shared.study import Study
 
 PATIENCE_SECONDS = 60  # Only a hang takes this long.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
@@ -148,6 +152,18 @@ class Consortium:
     def approve(self, *names):
         for name in names or self.sites:
             assert site.approve(self.sites[name], lambda _: True, wait=PATIENCE_SECONDS)
+
+    def proposal(self):
+        roster = {name: public_der(Hospital(folder).key.public_key()) for name, folder in self.sites.items()}
+        return Proposal(study=Study.read(self.study_file), roster=roster)
+
+    def approve_ahead(self):
+        for folder in self.sites.values():
+            Hospital(folder).approve(self.proposal())
+
+    def run(self, wait=PATIENCE_SECONDS, **options):
+        """Coordinate in this process."""
+        return coordinator.run(self.hub, self.study_file, out=self.out, wait=wait, **options)
 
     def status(self):
         return coordinator.status(self.hub).run

@@ -17,7 +17,7 @@ from fedward_client.site import Site
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import replacing
 from fedward_shared.network.certificates import public_der, write_durably
-from fedward_shared.network.proposal import Acceptance, Delivery, Invitation, Proposal, Receipt
+from fedward_shared.network.proposal import Delivery, Invitation, Proposal, Receipt
 from fedward_shared.secure_sum.protocol import DELIVER, HELLO, INVITE, KEYS, PROTOCOL, SUM, Refusal, RefusedError
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def open_gate(hospital: Hospital, proposal: Proposal, ledger: Ledger) -> Gate:
 
 def admit(hospital: Hospital, proposal: Proposal) -> None:
     """Refuse a proposal unless the hospital is on its roster, may take part, and has approved it."""
-    with _refusing(Refusal.FAILED, FedwardError):
+    with _refusing(Refusal.RECORDS, FedwardError):
         settings, key = hospital.settings, hospital.key
     if proposal.roster.get(settings.name) != public_der(key.public_key()):
         raise RefusedError(Refusal.ROSTER, "The proposed roster does not have this site's name with its key.")
@@ -97,17 +97,18 @@ class Reception:
     def _invite(self, payload: bytes) -> bytes:
         if payload != self._invitation or not self._gate:
             self.close_gate()
-        proposal = self._enter(payload)
-        admit(self._hospital, proposal)
+        invitation = self._enter(payload)
+        proposal, hospital = invitation.proposal, self._hospital
+        admit(hospital, proposal)
         if not self._gate:
             self.tell(f"Reading the records for study {proposal.digest()[:16]}.")
-            self._gate, self._invitation = open_gate(self._hospital, proposal, self._ledger), payload
-        acceptance = Acceptance(site=self._hospital.settings.name, records=self._gate.records_token(self._ledger.run))
+            self._gate, self._invitation = open_gate(hospital, proposal, self._ledger), payload
+        acceptance = invitation.accept(hospital.settings.name, hospital.key, self._gate.records_token(invitation.run))
         self._ledger.add("acceptance", reply := acceptance.model_dump_json().encode())
         self.tell(f"Taking part in run {self._ledger.run}.")
         return reply
 
-    def _enter(self, payload: bytes) -> Proposal:
+    def _enter(self, payload: bytes) -> Invitation:
         try:
             invitation = Invitation.model_validate_json(payload)
         except ValidationError:
@@ -115,13 +116,13 @@ class Reception:
         if not invitation or invitation.protocol != PROTOCOL:
             raise RefusedError(Refusal.MISMATCH, "This release cannot read the study. Install the coordinator's.")
         self._ledger.run, self._ledger.proposal = invitation.run, invitation.proposal.digest()
-        return invitation.proposal
+        return invitation
 
     def _pass_on(self, action: str, payload: bytes) -> bytes:
         if not self._invitation:
             raise RefusedError(Refusal.NOT_APPROVED, "A query came without an approved study.")
         if not self._gate:
-            gate = open_gate(self._hospital, self._enter(self._invitation), self._ledger)
+            gate = open_gate(self._hospital, self._enter(self._invitation).proposal, self._ledger)
             gate.restore(self._saved_gate)
             self._gate = gate
         _require_approval(self._hospital, self._ledger.proposal)  # It may have been withdrawn.

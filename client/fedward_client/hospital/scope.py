@@ -1,19 +1,20 @@
 """Whether a query belongs to the approved study, as far as one site can tell without the pooled counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from fedward_client.cases import Cohort
 from fedward_client.site import Site
 from fedward_shared.alarms import AlarmSums, GainHistogram
-from fedward_shared.cells import FeatureCells
-from fedward_shared.census import CountAgreement, CountClasses
+from fedward_shared.cells import FeatureCells, FeatureLevels
+from fedward_shared.census import CountAgreement, CountClasses, CountStays
 from fedward_shared.query import ModelQuery, Query, Split
 from fedward_shared.scores import AurocSpread, CurveSums, RiskHistogram, SplitSums
 from fedward_shared.secure_sum.protocol import Refusal, RefusedError
-from fedward_shared.study import BoostedTrees, ExistingModel
+from fedward_shared.study import BoostedTrees
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Units, UseTrees
-from fedward_shared.trees.tree import NODE, Ensemble
+from fedward_shared.trees.tree import NODE, Binning, Ensemble, Tree
 
 Checks = Iterator[tuple[bool, str]]  # Whether something holds, and what the query asks for if it does not.
 
@@ -25,15 +26,18 @@ class Scope:
         self._site, self._study = site, site.study
         self._starts: dict[str, StartBoosting] = {}
         self._rounds: dict[str, list[bytes]] = {}
+        self._caps: dict[Split, tuple[int, ...]] = {}
 
     def check(self, query: Query) -> None:
         for holds, excess in self._checks(query):
             if not holds:
                 raise RefusedError(Refusal.OUTSIDE, f"A query ({type(query).__name__}) asked for {excess}.")
         if isinstance(query, StartBoosting):
-            self._starts[query.model], self._rounds[query.model] = query, _round_keys(query.ensemble)
+            self._starts[query.model], self._rounds[query.model] = query, _round_keys(query.ensemble.rounds)
         elif isinstance(query, AddTrees):
-            self._rounds[query.model] += _round_keys(Ensemble(edges=(), base_margins=(0,), rounds=(query.trees,)))
+            self._rounds[query.model] += _round_keys([query.trees])
+        elif isinstance(query, CountStays):
+            self._caps[query.split] = tuple(query.caps.tolist())
 
     def _checks(self, query: Query) -> Checks:
         study, task = self._study, self._study.task
@@ -42,11 +46,13 @@ class Scope:
         yield getattr(query, "outcome", 0) < len(study.layout.outcomes), "an outcome that the study does not have"
         if isinstance(query, CountClasses):
             yield query.classes == len(study.layout.class_names), "other classes than the study's"
+        if isinstance(query, CountStays):
+            yield len(query.caps) == len(study.layout.class_names), "other classes than the study's"
         if isinstance(query, CountAgreement):
             yield bool(task and task.second_label), "a second label, which the study does not have"
         if isinstance(query, GainHistogram | AlarmSums):
             yield bool(task and task.has_utility), "alarms, which the study does not have"
-        if isinstance(query, FeatureCells):
+        if isinstance(query, FeatureCells | FeatureLevels):
             yield query.split in ("train", "development"), "the features of patients who are not trained on"
         if isinstance(query, RiskHistogram | CurveSums | AurocSpread):
             yield query.split == "test", "test figures of patients outside the test"
@@ -55,12 +61,13 @@ class Scope:
         if isinstance(query, ModelQuery):
             yield query.model in study.models, "a model that the study does not have"
             options = study.models[query.model]
-            if isinstance(query, StartBoosting | AddTrees | GrowLevel | UseTrees):
-                yield from (
-                    _existing(query, options) if isinstance(options, ExistingModel) else self._trees(query, options)
-                )
-            else:
+            if not isinstance(query, StartBoosting | AddTrees | GrowLevel | UseTrees):
                 yield query.model in self._site.models, "a model that this site was not given"
+            elif isinstance(options, BoostedTrees):
+                yield from self._trees(query, options)
+            else:
+                approved = isinstance(query, UseTrees) and query.ensemble.digest() == options.sha256
+                yield approved, "another model than the existing one that was approved"
 
     def _splits(self) -> list[Split]:
         trains, shares = self._study.trains, self._study.validation
@@ -86,9 +93,9 @@ class Scope:
         yield query.model in self._starts, "a model whose training has not begun"
         start, rounds = self._starts[query.model], self._rounds[query.model]
         if isinstance(query, UseTrees):
-            used = _round_keys(query.ensemble)
-            same_edges = [e.tobytes() for e in query.ensemble.edges] == [e.tobytes() for e in start.ensemble.edges]
-            yield same_edges and used == rounds[: len(used)], "the use of other trees than were trained"
+            used = _round_keys(query.ensemble.rounds)
+            same_bins = _binning(query.ensemble) == _binning(start.ensemble)
+            yield same_bins and used == rounds[: len(used)], "the use of other trees than were trained"
             return
         yield len(rounds) < most, "more trees than the study has"
         if isinstance(query, GrowLevel):
@@ -99,27 +106,30 @@ class Scope:
         outcomes = len(self._study.layout.outcomes)
         yield units == Units.of(units.rows, units.patient_rows, outcomes), "units that do not follow from the counts"
         yield units.rows >= len(self._site.cohort(split).rows), "a scale for fewer rows than this site has"
-        least = self._site.cached(
-            ("least noise", split, units.rows), lambda: self._least_patient_rows(split, units.rows)
-        )
-        yield self._study.privacy == "exact" or units.patient_rows >= least - 0.01, "less noise than one patient's size"
-
-    def _least_patient_rows(self, split: Split, pooled_rows: int) -> float:
-        """A lower bound on the pooled size of a patient, whatever the other sites' rows are."""
-        cohort, least = self._site.cohort(split), 1.0
-        for code in np.unique(cohort.labels):
-            rows = np.bincount(cohort.patients[cohort.labels == code])
-            others = len(cohort.rows) - rows.sum()
-            least = max(least, rows @ rows / (pooled_rows - others) * others / pooled_rows)
-        return least
+        if self._study.privacy == "guarded":
+            caps = self._caps.get(split, ())
+            key = "least noise", split, caps, units.rows
+            least = self._site.cached(key, lambda: _least_patient_rows(self._site.cohort(split), caps, units.rows))
+            yield units.patient_rows >= least - 0.01, "less noise than the size of one patient"
 
 
-def _existing(query: Query, options: ExistingModel) -> Checks:
-    yield isinstance(query, UseTrees), "the training of a model that is only to be evaluated"
+def _least_patient_rows(cohort: Cohort, caps: tuple[int, ...], pooled_rows: int) -> float:
+    """The pooled size of a patient is least if other sites' rows are all of one class, and each a patient."""
+    least, elsewhere = 1.0, pooled_rows - len(cohort.rows)
+    for code, cap in enumerate(caps):
+        rows = np.bincount(cohort.patients[cohort.labels == code])
+        capped, other_classes = rows.clip(max=cap), len(cohort.rows) - rows.sum()
+        size = (capped @ capped + elsewhere) / max(capped.sum() + elsewhere, 1)
+        least = max(least, size * other_classes / pooled_rows)
+    return least
 
 
-def _round_keys(ensemble: Ensemble) -> list[bytes]:
-    return [b"".join(tree.splits.tobytes() + tree.values.tobytes() for tree in trees) for trees in ensemble.rounds]
+def _round_keys(rounds: Iterable[Iterable[Tree]]) -> list[bytes]:
+    return [b"".join(tree.splits.tobytes() + tree.values.tobytes() for tree in trees) for trees in rounds]
+
+
+def _binning(ensemble: Ensemble) -> str:
+    return ensemble.model_dump_json(include=set(Binning.model_fields))
 
 
 def _depth(query: GrowLevel) -> int:

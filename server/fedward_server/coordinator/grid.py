@@ -112,6 +112,7 @@ class StreamGrid(OwnGrid):
         try:
             yield
         finally:
+            self.review()
             for line in list(self._lines.values()):
                 line.close(_NOT_NOW, "The coordinator has ended its run.")
             server.stop(grace=0.5).wait()

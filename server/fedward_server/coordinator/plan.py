@@ -80,12 +80,13 @@ class Plan:
     def admitted(self) -> list[str]:
         return [name for name, key in self.proposal.roster.items() if self.authority.is_admitted(fingerprint(key))]
 
-    def check_roster(self) -> None:
+    def whole_roster(self) -> list[str]:
         if revoked := sorted(self.proposal.roster.keys() - self.admitted()):
             raise FedwardError(
                 f"The certificate of {', '.join(revoked)} was revoked, and a run never goes on without a site of its "
                 "roster. Start afresh with --overwrite, for the sites to approve the new roster."
             )
+        return list(self.proposal.roster)
 
     def check_records(self, tokens: Mapping[str, str]) -> None:
         if self._stored.records is None:

@@ -2,10 +2,11 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from fedward_server.coordinator.authority import Authority, Settings
-from fedward_server.coordinator.board import Status
+from fedward_server.coordinator.board import Board, Status
 from fedward_server.coordinator.conductor import Conductor, new_board
 from fedward_server.coordinator.grid import StreamGrid
 from fedward_server.coordinator.plan import Plan
@@ -24,33 +25,43 @@ def listening_address(authority: Authority, listen: str | None) -> str:
     return settings.listen or settings.addresses[0]
 
 
-def serve(plan: Plan, address: str, patience_seconds: float, show: Callable[[Status], None]) -> None:
-    """The caller must occupy the coordinator's folder."""
-    authority, board, ended = plan.authority, new_board(plan), threading.Event()
-    grid = StreamGrid(authority, plan.proposal.roster, board)
-    for notice in authority.notices():
-        board.warn(notice)
+@contextmanager
+def reporting(authority: Authority, board: Board, each_tick: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Keep the board on disk for `coordinator status` during the block, with the cause if the block raises."""
+    ended = threading.Event()
 
     def report() -> None:
         presence.announce(authority.folder, board.status.model_dump_json())
-        show(board.status)
+        each_tick()
 
     def tick() -> None:
         while not ended.wait(_TICK_SECONDS):
-            grid.review()
             report()
 
-    ticker = threading.Thread(target=tick, daemon=True)
-    with grid.listening(address):
-        log.info("Listening at %s. The sites approve the hash %s.", address, board.status.proposal)
+    for notice in authority.notices():
+        board.warn(notice)
+    report()
+    (ticker := threading.Thread(target=tick, daemon=True)).start()
+    try:
+        yield
+    except BaseException as error:
+        board.enter("stopped", " ".join(str(error).splitlines()))
+        raise
+    finally:
+        ended.set()
+        ticker.join()
         report()
-        ticker.start()
-        try:
-            Conductor(plan, board, grid.names, patience_seconds).conduct(grid, new_context(COORDINATOR_NODE))
-        except BaseException as error:
-            board.enter("stopped", " ".join(str(error).splitlines()))
-            raise
-        finally:
-            ended.set()
-            ticker.join()
-            report()
+
+
+def serve(plan: Plan, address: str, patience_seconds: float, show: Callable[[Status], None]) -> None:
+    """The caller must occupy the coordinator's folder."""
+    board = new_board(plan)
+    grid = StreamGrid(plan.authority, plan.proposal.roster, board)
+
+    def each_tick() -> None:
+        grid.review()
+        show(board.status)
+
+    with grid.listening(address), reporting(plan.authority, board, each_tick):
+        log.info("Listening at %s. The sites approve the hash %s.", address, board.status.proposal)
+        Conductor(plan, board, grid.names, patience_seconds).conduct(grid, new_context(COORDINATOR_NODE))

@@ -3,16 +3,19 @@
 import hashlib
 from typing import Annotated
 
-from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA, EllipticCurvePublicKey
+from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 from pydantic import AfterValidator, ConfigDict, Field
 
 from fedward_shared.documents import Format
-from fedward_shared.network.certificates import SiteName
+from fedward_shared.network.certificates import PrivateKey, SiteName
 from fedward_shared.query import MAX_SITES, Wire
 from fedward_shared.secure_sum.masks import Roster
 from fedward_shared.study import Study
 
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 RunId = Annotated[str, Field(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9a-f]{8}$")]
 
 
@@ -37,14 +40,6 @@ class Proposal(Wire):
         return usable
 
 
-class Invitation(Wire):
-    """`run` stays the same when a run resumes."""
-
-    protocol: int
-    run: RunId
-    proposal: Proposal
-
-
 class Receipt(Wire):
     """The reply to a `Delivery`."""
 
@@ -54,7 +49,32 @@ class Receipt(Wire):
 class Acceptance(Receipt):
     """`records` changes if the site's records do during the run. It is keyed by the site's secret, and says no more."""
 
-    records: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    records: Digest
+    signature: bytes
+
+
+class Invitation(Wire):
+    """`run` stays the same when a run resumes."""
+
+    protocol: int
+    run: RunId
+    proposal: Proposal
+
+    def accept(self, site: str, key: PrivateKey, records: str) -> Acceptance:
+        return Acceptance(site=site, records=records, signature=key.sign(self._signed(records), ECDSA(SHA256())))
+
+    def is_accepted_by_its_site(self, acceptance: Acceptance) -> bool:
+        try:
+            key = self.proposal.keys()[acceptance.site]
+            key.verify(acceptance.signature, self._signed(acceptance.records), ECDSA(SHA256()))
+        except (KeyError, InvalidSignature):
+            return False
+        return True
+
+    def _signed(self, records: str) -> bytes:
+        return f"fedward acceptance {self.run} {self.proposal.digest()} {records}".encode()
 
 
 def _inside(path: str) -> str:
@@ -70,5 +90,5 @@ class Delivery(Wire):
     """The text of each file in the run's folder. `proposal` is the hash that the site approved."""
 
     run: RunId
-    proposal: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    proposal: Digest
     files: Annotated[dict[Annotated[str, AfterValidator(_inside)], str], Field(min_length=1, max_length=10_000)]

@@ -70,7 +70,7 @@ _SENTENCES = {
     Refusal.RANGE: "A value is above its share of the range. Check that its records have not changed.",
     Refusal.OUTSIDE: "It was asked something outside the approved study. Its own log says what.",
     Refusal.NOT_APPROVED: "It has not approved this study and roster. Someone there must run `fedward site approve`.",
-    Refusal.RECORDS: "It cannot read its records for this study. Its own log has the cause.",
+    Refusal.RECORDS: "It cannot read its records or its settings. Its own log has the cause.",
     Refusal.CHANGED: "Its records have changed since the run began. Restore them and resume, or start afresh.",
     Refusal.DISK: "It cannot write to its disk, which may be full. The run goes on once it can.",
     Refusal.ROSTER: "The roster does not have its name with its key. Admit the site's current request.",

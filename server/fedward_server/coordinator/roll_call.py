@@ -1,0 +1,81 @@
+"""Asks one thing of every node that appears, and again after each refusal, until the sites have all agreed."""
+
+import math
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from fedward_server.coordinator.board import ABSENT, Board
+from fedward_server.federation import check_name, parse_reply, refusal_in
+from fedward_shared.errors import FedwardError
+from fedward_shared.flower import unwrap, wrap
+from fedward_shared.network.proposal import Receipt
+from fedward_shared.query import Wire
+from fedward_shared.secure_sum.protocol import INVITE, Refusal
+
+Reply = TypeVar("Reply", bound=Receipt)
+
+_RETRY_SECONDS = 1.0
+_REREAD_SECONDS = 15.0  # A site that cannot read its records would otherwise do nothing but try.
+_READING_FROM_SECONDS = 1.0  # A site refuses at once, so one that takes longer has approved.
+
+
+@dataclass
+class _Node:
+    """`time` is when the node was asked, or when it is next to be asked if no message is open."""
+
+    message_id: str | None = None
+    time: float = 0
+
+
+class RollCall(Generic[Reply]):
+    def __init__(
+        self, grid: Grid, action: str, request: Wire, kind: type[Reply], names: Mapping[int, str], board: Board
+    ) -> None:
+        self._grid, self._action, self._kind, self._names, self._board = grid, action, kind, names, board
+        self._content, self._inviting = wrap(request.model_dump_json().encode()), action == INVITE
+        self._nodes: dict[int, _Node] = {}
+        self.agreed: dict[int, Reply] = {}
+
+    def missing(self, expected: Collection[str]) -> list[str]:
+        """Go round the nodes once, without waiting, and return the sites that have yet to agree."""
+        self._nodes = {node: self._nodes.get(node) or _Node() for node in self._grid.get_node_ids()}
+        for node, state in self._nodes.items():
+            if self._inviting or self._names.get(node) in expected:  # Results go to no stranger.
+                self._attend(node, state)
+        if self._inviting:  # A site that has gone has lost its gate, whereas it keeps its results.
+            self.agreed = {node: reply for node, reply in self.agreed.items() if node in self._nodes}
+        missing = set(expected) - {reply.site for reply in self.agreed.values()}
+        for name in missing - {self._names.get(node) for node in self._nodes}:
+            self._board.site(name, ABSENT)
+        return sorted(missing)
+
+    def _attend(self, node: int, state: _Node) -> None:
+        name, now = self._names.get(node), time.monotonic()
+        if state.message_id is None:
+            if now >= state.time:
+                if name and not state.time:
+                    self._board.site(name, "connected")
+                (state.message_id,) = self._grid.push_messages([Message(self._content, node, f"query.{self._action}")])
+                state.time = now
+        elif replies := list(self._grid.pull_messages([state.message_id])):
+            state.message_id, state.time = None, now + self._hear(node, replies[0])
+        elif name and self._inviting and now > state.time + _READING_FROM_SECONDS:
+            self._board.site(name, "approved, and reading its records")
+
+    def _hear(self, node: int, reply: Message) -> float:
+        """Return the seconds until the node is to be asked again."""
+        name = self._names.get(node, f"on node {node}")
+        if reply.has_error():
+            if (refusal := refusal_in(reply)) == Refusal.FAILED:
+                raise FedwardError(f"Site {name}: {Refusal.FAILED.sentence}")
+            self._board.site(name, refusal.sentence if refusal else ABSENT)
+            return _REREAD_SECONDS if refusal == Refusal.RECORDS else _RETRY_SECONDS
+        agreed = self.agreed[node] = parse_reply(self._kind, unwrap(reply), name)
+        check_name(self._names.get(node, agreed.site), agreed.site)
+        self._board.site(agreed.site, "approved and ready" if self._inviting else "has the results")
+        return math.inf

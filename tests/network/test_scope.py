@@ -1,0 +1,120 @@
+"""A hospital's gate answers all that the approved study needs, and nothing else that it can tell apart."""
+
+import numpy as np
+import pytest
+
+import cohorts
+from fedward_client.gate import Gate
+from fedward_client.hospital.scope import Scope
+from fedward_client.steps import answer
+from fedward_server.steps import drive
+from fedward_server.training import run_study
+from fedward_shared.alarms import AlarmSums
+from fedward_shared.cells import FeatureCells
+from fedward_shared.census import CountAgreement, CountClasses, CountPatients
+from fedward_shared.scores import LogLoss, RiskSums
+from fedward_shared.secure_sum.protocol import RefusedError
+from fedward_shared.study import ExistingModel
+from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Units, UseTrees
+from fedward_simulations import simulation
+
+
+def honest_queries(study, *frames):
+    """Return every query of a run, each having passed the scope of every site."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(simulation, "Gate", lambda site, *given: Gate(site, *given, Scope(site)))
+        federation = cohorts.federation(study, {str(i): cohorts.site(study, frame) for i, frame in enumerate(frames)})
+    asked = []
+    drive(run_study(study, lambda *_: None), lambda queries: asked.extend(queries) or federation.total(queries))
+    return asked
+
+
+@pytest.mark.parametrize("privacy", ["guarded", "exact"])
+@pytest.mark.parametrize(
+    ("classes", "rows", "trees"),
+    [
+        (2, 1, {"bins": 2}),
+        (2, 40, {"early_stopping": 1, "row_sample": 0.5}),
+        (4, 10, {"depth": 1}),
+        (2, 3, {"depth": 6}),
+    ],
+)
+def test_an_honest_run_is_within_the_scope_of_large_small_and_one_class_sites(privacy, classes, rows, trees):
+    study = cohorts.study(classes, trees=trees, privacy=privacy)
+    large, small = cohorts.patients(600, 0, rows, classes), cohorts.patients(8, 1, 3 * rows, classes)
+    asked = honest_queries(study, large, small, large[large["label"] == large["label"][0]][:50])
+    assert {StartBoosting, GrowLevel, AddTrees, UseTrees} <= set(map(type, asked))
+
+
+@pytest.fixture(scope="module")
+def run():
+    study, frame = cohorts.study(trees={"trees": 2, "depth": 2, "bins": 8}), cohorts.patients(900, rows=30)
+    return study, frame, honest_queries(study, frame, cohorts.patients(20, 1))
+
+
+def changed(**fields):
+    return lambda query: query.model_copy(update=fields)
+
+
+def with_ensemble(**fields):
+    return lambda query: query.model_copy(update={"ensemble": query.ensemble.model_copy(update=fields)})
+
+
+def with_units(change):
+    return lambda query: query.model_copy(update={"units": change(query.units)})
+
+
+CHAIN = np.array([[0, 0, 1, 1, 0], [1, 0, 1, 1, 0], [3, 0, 1, 1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "spoil", "excess"),
+    [
+        (LogLoss, changed(model="other"), "a model that the study does not have"),
+        (LogLoss, changed(rows=1), "fewer rows"),
+        (RiskSums, changed(outcome=1), "an outcome"),
+        (CountClasses, changed(classes=3), "other classes"),
+        (FeatureCells, changed(split="test"), "not trained on"),
+        (CountPatients, lambda _: CountAgreement(split="test"), "a second label"),
+        (CountPatients, lambda _: LogLoss(model="trees", split="test", rows=10**6), "was not given"),
+        (LogLoss, lambda query: AlarmSums(threshold=0.5, **query.model_dump(exclude={"type"})), "alarms"),
+        (StartBoosting, with_ensemble(edges=(np.arange(8, dtype=np.float32),) * 4), "more bins"),
+        (StartBoosting, with_ensemble(edges=()), "other features"),
+        (UseTrees, with_ensemble(edges=(np.zeros(1, np.float32),) * 4), "other trees than were trained"),
+        (UseTrees, lambda query: with_ensemble(rounds=query.ensemble.rounds[::-1])(query), "other trees"),
+        (UseTrees, lambda query: AddTrees(model="trees", trees=query.ensemble.rounds[0]), "more trees"),
+        (GrowLevel, changed(splits=CHAIN), "deeper trees"),
+        (GrowLevel, with_units(lambda units: Units.of(units.rows, 1, 1)), "less noise"),
+        (GrowLevel, with_units(lambda units: Units.of(5, units.patient_rows, 1)), "fewer rows"),
+        (GrowLevel, with_units(changed(scale=64)), "units that do not follow"),
+    ],
+)
+def test_a_query_outside_the_study_is_refused(run, kind, spoil, excess):
+    study, frame, asked = run
+    scope = Scope(site := cohorts.site(study, frame))
+    place = list(map(type, asked)).index(kind)
+    for query in asked[:place]:
+        scope.check(query)
+        answer(site, query)
+    with pytest.raises(RefusedError, match=excess):
+        scope.check(spoil(asked[place]))
+
+
+@pytest.mark.parametrize(
+    ("split", "shares"), [("test", {"test_fraction": 0}), ("validation", {"validation_fraction": 0})]
+)
+def test_a_split_that_the_study_does_not_have_is_refused(split, shares):
+    scope = Scope(cohorts.site(cohorts.study(validation=shares), cohorts.patients(20)))
+    with pytest.raises(RefusedError, match="a split"):
+        scope.check(CountPatients(split=split))
+
+
+def test_an_existing_model_must_be_the_approved_one_and_is_not_trained(run):
+    study, frame, asked = run
+    start, use = (next(query for query in asked if isinstance(query, kind)) for kind in (StartBoosting, UseTrees))
+    models = {"trees": ExistingModel(kind="existing", sha256=use.ensemble.digest()), "new": study.models["trees"]}
+    scope = Scope(cohorts.site(study.model_copy(update={"models": models}), frame))
+    scope.check(use)
+    for query in (start, with_ensemble(base_margins=(1.0,))(use)):
+        with pytest.raises(RefusedError, match="another model than the existing one"):
+            scope.check(query)
