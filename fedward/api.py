@@ -128,11 +128,11 @@ def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bo
 
 
 def demo(out: Place, *, overwrite: bool = False, progress: bool = False) -> Run:
-    """Invent three hospitals' raw records, and train a sepsis warning on them beside XGBoost, pooled and alone."""
+    """Invent three hospitals' raw records, and train a sepsis warning on them."""
     study = {"name": "Sepsis warning at three invented hospitals", "task": "sepsis-warning"}
     with tempfile.TemporaryDirectory() as folder:
         sites = synth(Path(folder, "sites"), sites=3, patients=[900, 600, 300])
-        return simulate(study, sites, out=out, baselines=True, overwrite=overwrite, progress=progress)
+        return simulate(study, sites, out=out, overwrite=overwrite, progress=progress)
 
 
 def as_study(study: Study | Mapping[str, Any] | Place) -> Study:

@@ -46,8 +46,13 @@ def test_from_a_table_to_predictions_as_the_python_api_does_it(command, tmp_path
 def test_demo(command, tmp_path):
     command("demo --out run")
     results = json.loads((tmp_path / "run/results.json").read_text())
-    aurocs = {name: model["test"]["auroc"] for name, model in (results["models"] | results["baselines"]).items()}
-    assert aurocs["trees"] > aurocs["XGBoost, pooled"] - 0.01 > aurocs["XGBoost, valley alone"] > 0.6
+    assert len(results["sites"]) == 3 and 0.75 < results["models"]["trees"]["test"]["auroc"] < 0.95
+    assert "Alarms on test patients" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    fedward.synth(tmp_path / "new", sites=1, patients=50, seed=9)
+    command("predict run new/city --out risks.csv")
+    risks = pd.read_csv(tmp_path / "risks.csv")
+    assert list(risks) == ["patient", "time", "risk", "alarm"]
+    assert risks["alarm"].eq(risks["risk"] >= results["models"]["trees"]["alarms"]["threshold"]).all()
 
 
 def test_every_sites_problems_are_listed_at_once_without_a_patients_value(command, tmp_path):

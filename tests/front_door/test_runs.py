@@ -129,3 +129,12 @@ def test_predictions_line_up_with_a_filtered_frame(run):
     assert some.assign(risk=fedward.predict(run, some)["risk"])["risk"].equals(
         fedward.predict(run, FRAME)["risk"][some.index]
     )
+
+
+def test_baselines_are_xgboost_on_the_pooled_rows_and_on_each_sites(tmp_path):
+    frame = cohorts.patients(3000)
+    sites = {"large": frame[frame["id"] >= "p00040"], "small": frame[frame["id"] < "p00040"]}
+    results = fedward.simulate(cohorts.study(trees={"trees": 30}), sites, out=tmp_path, baselines=True).results
+    aurocs = {name: model.test.auroc for name, model in results.baselines.items()}
+    assert results.models["trees"].test.auroc == pytest.approx(aurocs["XGBoost, pooled"], abs=0.01)
+    assert aurocs["XGBoost, small alone"] < aurocs["XGBoost, large alone"] - 0.02
