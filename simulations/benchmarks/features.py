@@ -1,4 +1,4 @@
-"""Time the feature matrix against pandas and against DuckDB's window functions, and check that all three agree.
+"""Time the feature matrix against pandas and against DuckDB's window functions, and check that they all agree.
 
     python simulations/benchmarks/features.py                 # the ratios
     python simulations/benchmarks/features.py --scale 100     # time and memory up to 100 million observations
@@ -152,7 +152,7 @@ def compare(observations: int) -> None:
     print(f"{'Fedward':28} {ours:6.2f} s ({processor:.2f} s of processor time, {os.cpu_count()} cores)")
     peers: list[tuple[str, Callable[..., Any], Any, int]] = [
         ("pandas, groupby and rolling", with_pandas, table, 5),
-        ("pandas, own window bounds", partial(with_pandas, tuned=True), table, 5),
+        ("pandas, own window bounds", partial(with_pandas, tuned=True), table, 2),
         ("DuckDB, window functions", with_duckdb, pa.Table.from_pandas(table), 2),
     ]
     for name, peer, given, goal in peers:

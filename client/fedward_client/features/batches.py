@@ -36,6 +36,7 @@ class Batch:
         self.records, self.patients, self.times = records, patients, times
         self._events: dict[Events, Series] = {}
         self._starts: dict[str, Ints] = {}
+        self._edges: dict[Edge, Ints] = {0: times}
 
     @cached_property
     def measurements(self) -> Measurements:
@@ -57,9 +58,10 @@ class Batch:
         return Spans(self.patients, self.times, start, end)
 
     def _edge(self, edge: Edge) -> Ints:
-        return self._admission if edge == "admission" else self.times - edge
+        if edge not in self._edges:
+            self._edges[edge] = self._admission() if edge == "admission" else self.times - edge
+        return self._edges[edge]
 
-    @cached_property
     def _admission(self) -> Ints:
         """The start of the current stay in hospital or in the ICU, or else of another, or else the prediction time."""
         inpatient = np.minimum(self.stay_start("hospital"), self.stay_start("icu"))

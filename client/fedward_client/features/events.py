@@ -75,10 +75,13 @@ def _cultures(records: Records, events: Events) -> Series:
     kept = rows_where(table["specimen"], lambda specimen: events.keys[0] in ("any", specimen))
     if events.option:
         kept &= rows_where(table["organism"], lambda organism: events.option in organism_tags(organism))
+    else:  # A draw with only a date could have been made at that day's very end.
+        drawn = microseconds(table["time"]) + 24 * HOUR * table["only_date"].fill_null(False).to_numpy()
+        table = table.drop_columns("known").append_column("known", pa.array(drawn))
     table = table.filter(kept).unify_dictionaries()
     table = table.group_by(["patient", "time", "culture", "specimen"], use_threads=False).aggregate([("known", "min")])
     table = table.sort_by([("patient", "ascending"), ("time", "ascending")])
-    return Series.of(table, known="known_min" if events.option else "time").copy()
+    return Series.of(table, known="known_min").copy()
 
 
 def _of_drug(table: ArrowTable, events: Events) -> Bools:

@@ -37,7 +37,11 @@ class FeatureSchema(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_list(cls, data: Any) -> Any:
-        return {"entries": data} if isinstance(data, list | tuple) else data
+        if isinstance(data, list | tuple):
+            return {"entries": data}
+        if isinstance(data, dict) and "entries" in data:
+            return data
+        raise ValueError("write the features as a list, with a dash before each entry")
 
     @model_serializer
     def _to_list(self) -> Any:

@@ -124,6 +124,12 @@ def test_a_code_never_describes_the_stay_in_progress(stay, hour):
     assert counts.tolist() == [[0, 0, 1]] * 3
 
 
+def test_a_culture_with_only_a_date_is_seen_from_that_day_s_end():
+    columns = {"patient": [0, 0], "time": [0, 0], "known": [72 * HOUR] * 2, "only_date": [True, False]}
+    records = Records.of(cultures=table_of("cultures", specimen=["blood", "urine"], **columns))
+    assert at_hours(schema_of("[{cultures: [blood, urine]}]"), records, 1, 24, 25).tolist() == [[0, 0, 1], [1, 1, 1]]
+
+
 def test_the_manual_s_examples_are_valid():
     examples = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/features.md").read_text(), re.S)
     assert examples
