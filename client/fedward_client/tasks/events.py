@@ -17,6 +17,7 @@ Times = NDArray[np.datetime64]  # In microseconds of UTC. NaT is never, and fail
 
 INSTANT = np.timedelta64(1, "us")
 HOUR = np.timedelta64(3_600_000_000, "us")
+DAY = 24 * HOUR
 NEVER = np.datetime64("NaT", "us")
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, SerializeAsAny
 
 from fedward_shared.documents import Section
-from fedward_shared.features.schema import unknown
+from fedward_shared.features.tags import unknown
 from fedward_shared.tasks.base import BaseTask
 from fedward_shared.tasks.sepsis_warning import SepsisWarning
 

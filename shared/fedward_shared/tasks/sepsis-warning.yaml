@@ -1,14 +1,26 @@
+# Chosen on the PhysioNet 2019 patients outside the test split of seed 0. No feature looks at cultures or
+# antibacterials: they are half of the Sepsis-3 label, and a warning that follows them comes too late.
 features:
   - patient: [age, sex, hours_in_hospital, hours_in_icu, hours_before_icu]
-  - values: [heart_rate, spo2, temperature, sbp, map, dbp, respiratory_rate]
+  - values: &vital_signs [heart_rate, spo2, temperature, sbp, map, dbp, respiratory_rate]
+    window: admission
+    take: [last, hours_since, count, min, max, mean, last_change, deviation]
+  - {values: *vital_signs, window: 6h, take: [min, max, mean]}
+  - {values: *vital_signs, window: 24h, take: [min, max, mean, sd, slope, count]}
+  - values: &often_measured
+      [fio2, ph, paco2, sao2, base_excess, bicarbonate, lactate, glucose, potassium, calcium, magnesium, phosphate,
+       urea_nitrogen, creatinine, haemoglobin, wbc, platelets, aptt]
+    window: admission
+    take: [last, hours_since, count, last_change]
+  - values: [etco2, chloride, ast, alkaline_phosphatase, bilirubin, troponin_i, haematocrit, fibrinogen, crp]
     window: admission
     take: [last, hours_since]
-  - values: [heart_rate, spo2, temperature, sbp, map, dbp, respiratory_rate]
-    window: 12h
-    take: [min, max, mean]
-  - values: [fio2, ph, paco2, lactate, wbc, platelets, creatinine, urea_nitrogen, bilirubin, glucose]
-    window: admission
-    take: [last, hours_since, count]
-  - scores: [qsofa, sirs, sofa, news2, shock_index]
+  - {values: [gcs, procalcitonin, neutrophils], window: admission, take: last}
+  - {values: [fio2, lactate, wbc, urea_nitrogen, creatinine, phosphate], window: admission, take: [max, change]}
+  - {values: [fio2, paco2, lactate, etco2], window: [6h, 24h], take: count}
+  - {values: [heart_rate/map, urea_nitrogen/creatinine, spo2/fio2], window: admission, take: last}
+  - {measurements: *often_measured, name: tests, window: [3h, 12h, admission]}
+  - {measurements: *vital_signs, name: vital_signs, window: [3h, 12h]}
+  - {scores: [qsofa, sirs, sofa, news2, shock_index], window: [3h, 24h]}
 models:
-  trees: {kind: boosted-trees}
+  trees: {kind: boosted-trees, trees: 500, depth: 6, learning_rate: 0.025, column_sample: 0.12}

@@ -3,12 +3,12 @@
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from fedward_shared.documents import Section
 from fedward_shared.features import LABELS
-from fedward_shared.features.entries import Some, _code_prefix
-from fedward_shared.features.schema import unknown
+from fedward_shared.features.entries import CodePrefix, Some
+from fedward_shared.features.tags import unknown
 from fedward_shared.table import Table, Text
 from fedward_shared.tasks.base import BaseTask
 from fedward_shared.tasks.words import Words
@@ -16,7 +16,6 @@ from fedward_shared.vocabulary.concepts import CONCEPTS
 
 Label = Literal["source", "sepsis-3", "qsofa", "icd-10"]
 StayKind = Literal["hospital", "emergency", "icu", "ward"]
-CodePrefix = Annotated[Text, AfterValidator(_code_prefix)]
 Hours = Annotated[int, Field(ge=1, le=24 * 365)]
 
 

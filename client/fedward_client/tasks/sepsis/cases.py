@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fedward_client.records.model import Records
-from fedward_client.tasks.events import HOUR, INSTANT, Events, rows_with
+from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, rows_with
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.sepsis.coding import coded_spells, sepsis_diagnoses
 from fedward_client.tasks.sepsis.onsets import final_values, qsofa_onsets, sepsis3_onsets, source_onsets
@@ -46,7 +46,7 @@ def sepsis_cases(task: SepsisWarning, records: Records, labelled: bool) -> Posed
 
 def _grid(task: SepsisWarning, spells: Spells) -> Posed:
     cases = spells.grid(task.step_hours, task.longest_stay_days * 24)
-    long = np.count_nonzero(spells.ends - spells.starts > task.longest_stay_days * 24 * HOUR)
+    long = np.count_nonzero(spells.ends - spells.starts > task.longest_stay_days * DAY)
     note = f"{long:,} stays have no cases after day {task.longest_stay_days}, which is `longest_stay_days`."
     return Posed(cases, notes=(note,) if long else ())
 

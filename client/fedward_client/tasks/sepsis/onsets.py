@@ -5,13 +5,12 @@ import pyarrow.compute as pc
 
 from fedward_client.features.scores import score
 from fedward_client.records.model import ArrowTable, Records
-from fedward_client.tasks.events import HOUR, INSTANT, Events, is_one_of, rows_with, whole_hour
+from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, is_one_of, rows_with, whole_hour
 from fedward_client.tasks.suspicion import suspicion_times
 from fedward_client.words import mentions
 from fedward_shared.tasks.words import Words
 
 _SOFA_HOURS = np.arange(-48, 25) * HOUR  # Around the suspicion.
-_SAME_DAY = 24 * HOUR
 
 
 def final_values(records: Records, concept: str) -> ArrowTable:
@@ -53,5 +52,5 @@ def qsofa_onsets(records: Records, words: Words) -> Events:
         Events.of(records.notes.select(["patient", "time"]).filter(infected)),
     ]
     moments = Events.union(*signs)
-    recent = [sign.last_before(moments.patients, moments.times + INSTANT) > moments.times - _SAME_DAY for sign in signs]
+    recent = [sign.last_before(moments.patients, moments.times + INSTANT) > moments.times - DAY for sign in signs]
     return moments[np.all(recent, axis=0)]

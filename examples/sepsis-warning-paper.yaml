@@ -1,0 +1,36 @@
+# The set-up of "Early Identification of Patients at Risk of Sepsis in a Hospital Environment" (2021), with
+# the lookback of 3 days that it prefers. docs/sepsis-warning.md says where it departs from the paper.
+name: sepsis-warning-paper-3d
+task:
+  name: sepsis-warning
+  label: qsofa
+  second_label: icd-10
+  every: day
+  after_onset: repeat  # Will the coming day meet the criteria, whether or not an earlier one did?
+  min_age_years: 18
+  infection_words:
+    words: &words
+      [bronquite, nefrite, peritonite, meningite, apendicite, cistite, celulite, pneumonia, sepsis, septicemia,
+       osteomielite, conjuntivite, sinusite, otite, gengivite, laringite, faringite, endocardite, gastroenterite,
+       erisipela, amigdalite, pielonefrite, mastoidite, abscesso, pericardite, endometrite, colecistite, pancreatite,
+       diverticulite, colite, mastite, anexite]
+    distance: 2
+    short_letters: 0
+    negations: []
+  complete: {concepts: &vital_signs [temperature, glucose, sbp, dbp, heart_rate, respiratory_rate], share: 0.5}
+  concepts:
+    skin_colour: {limits: [1, 5]}  # 1 black, 2 white, 3 pardo, 4 yellow, 5 indigenous; missing if not informed.
+  features:
+    - patient: [hours_in_hospital, age, sex]
+    - {values: skin_colour, window: all}
+    - {sequence: *vital_signs, step: 1d, steps: 3, carry: 1d, fill: normal, mask: false}
+    - {sequence: [lactate, spo2, wbc], step: 1d, steps: 3, mask: false}
+    - prescriptions: any
+      state: running
+      window: &days [3d..2d, 2d..1d, 1d]
+      take: any
+    - {words: *words, name: infection, typos: 2, short_letters: 0, window: *days, take: any}
+    - {procedures: surgical, window: 5d, take: any}
+models:
+  trees: {kind: boosted-trees}
+validation: {test_fraction: 0.1, validation_fraction: 0.2}
