@@ -18,7 +18,8 @@ helpers:
       .replace('LINK', '{"reference": TEXT, "display": TEXT}')
       .replace('TEXT', '"VARCHAR"'))
   # The id in Patient/1, https://host/fhir/Patient/1/_history/2 or urn:uuid:1.
-  target: CREATE TEMP MACRO target(link) AS regexp_extract(regexp_replace(link.reference, '/_history/.*', ''), '[^/:]*$')
+  target: |
+    CREATE TEMP MACRO target(link) AS regexp_extract(regexp_replace(link.reference, '/_history/.*', ''), '[^/:]*$')
   coding_in: |
     CREATE TEMP MACRO coding_in(concept, systems) AS
       list_filter(concept.coding, lambda one: regexp_matches(one.system, systems))[1]
@@ -27,7 +28,8 @@ helpers:
       list_filter(concept.coding, lambda one: one.display IS NOT NULL)[1].display, concept.text, concept.coding[1].code)
   has_code: |
     CREATE TEMP MACRO has_code(concepts, codes) AS
-      len(list_filter(flatten([concept.coding FOR concept IN concepts]), lambda one: list_contains(codes, one.code))) > 0
+      len(list_filter(flatten([concept.coding FOR concept IN concepts]),
+        lambda one: list_contains(codes, one.code))) > 0
   # For putting times in order. A day stands for its end.
   latest: |
     CREATE TEMP MACRO latest(moment) AS
@@ -42,13 +44,16 @@ helpers:
   resources: |
     CREATE TEMP TABLE resources AS
     SELECT head.resourceType AS type, coalesce(head.id, md5(json)) AS id, json
-    FROM (SELECT json, shaped(json, '{"resourceType": TEXT, "id": TEXT, "meta": {"lastUpdated": TEXT}}') AS head FROM lines)
+    FROM (SELECT json, shaped(json, '{"resourceType": TEXT, "id": TEXT, "meta": {"lastUpdated": TEXT}}') AS head
+      FROM lines)
     QUALIFY row_number() OVER (
-      PARTITION BY head.resourceType, coalesce(head.id, md5(json)) ORDER BY latest(head.meta.lastUpdated) DESC, json) = 1
+      PARTITION BY head.resourceType, coalesce(head.id, md5(json))
+      ORDER BY latest(head.meta.lastUpdated) DESC, json) = 1
 
   intensive: |
     CREATE TEMP MACRO intensive(words) AS
-      coalesce(regexp_matches(words::VARCHAR, '(?i)\b([a-z]{0,2}icu|ccu)\b|intensiv|critical care|coronary care'), false)
+      coalesce(regexp_matches(words::VARCHAR, '(?i)\b([a-z]{0,2}icu|ccu)\b|intensiv|critical care|coronary care'),
+        false)
 
   # FHIR has no class for intensive care, so the type tells. MIMIC-IV on FHIR tells the kind by the identifier's system.
   encounters: |
@@ -70,10 +75,12 @@ helpers:
           WHEN parent IS NULL THEN 'hospital'
           WHEN intensive([it.serviceType] || coalesce(it.type, [])) THEN 'icu'
           ELSE 'ward' END END AS kind,
-      kind = 'hospital' AND intensive([it.serviceType] || coalesce(it.type, [])) AND it.location IS NULL AS wholly_intensive,
+      kind = 'hospital' AND intensive([it.serviceType] || coalesce(it.type, []))
+        AND it.location IS NULL AS wholly_intensive,
       CASE WHEN has_code([it.priority], ['EM', 'UR', 'A', 'S']) THEN true
         WHEN has_code([it.priority], ['EL', 'R']) THEN false END AS urgent,
-      name_of(it.serviceType) AS service, it.location AS places, it.diagnosis AS diagnoses, withdrawn(it.status) AS set_aside
+      name_of(it.serviceType) AS service, it.location AS places, it.diagnosis AS diagnoses,
+      withdrawn(it.status) AS set_aside
     FROM parsed
 
   places: |
@@ -99,9 +106,11 @@ helpers:
     FROM upwards ORDER BY steps DESC
 
   specimens: |
-    SELECT id, name_of(it.type) AS sample, coalesce(it.collection.collectedDateTime, it.collection.collectedPeriod.start) AS drawn
+    SELECT id, name_of(it.type) AS sample,
+      coalesce(it.collection.collectedDateTime, it.collection.collectedPeriod.start) AS drawn
     FROM (
-      SELECT id, shaped(json, '{"type": CONCEPT, "collection": {"collectedDateTime": TEXT, "collectedPeriod": PERIOD}}') AS it
+      SELECT id, shaped(json, '{"type": CONCEPT, "collection": {"collectedDateTime": TEXT, "collectedPeriod": PERIOD}}')
+        AS it
       FROM resources WHERE type = 'Specimen')
 
   # What a report says of its results, for those that do not say it themselves.
@@ -122,7 +131,8 @@ helpers:
     WITH parsed AS (
       SELECT id, shaped(json, '{VALUE, "component": [{VALUE}], "status": TEXT, "category": [CONCEPT], "subject": LINK,
         "specimen": LINK, "hasMember": [LINK], "derivedFrom": [LINK], "issued": TEXT, "effectiveDateTime": TEXT,
-        "effectiveInstant": TEXT, "effectivePeriod": PERIOD, "effectiveTiming": {"event": [TEXT]}}') AS it
+        "effectiveInstant": TEXT, "effectivePeriod": PERIOD, "effectiveTiming": {"event": [TEXT]},
+        "meta": {"lastUpdated": TEXT}}') AS it
       FROM resources WHERE type = 'Observation'),
     parts AS (
       SELECT id, it, unnest(range(1 + coalesce(len(it.component), 0))) AS part,
@@ -133,32 +143,39 @@ helpers:
     SELECT parts.id, part, target(it.subject) AS patient, specimens.id AS specimen, sample, drawn,
       coalesce(it.effectiveDateTime, it.effectiveInstant, it.effectivePeriod."end", it.effectivePeriod.start,
         it.effectiveTiming.event[1], drawn, report_time) AS time,
-      coalesce(it.issued, report_issued) AS known, it.status,
+      coalesce(it.issued, report_issued, CASE WHEN it.status IN ('corrected', 'amended') THEN it.meta.lastUpdated END)
+        AS known,
+      it.status,
       -- FHIR's profile for vital signs asks for 2708-6, which is otherwise a blood gas, on pulse oximetry too.
-      CASE WHEN has_code([own.code], ['59408-5']) OR has_code([own.code], ['2708-6']) AND has_code(it.category, ['vital-signs'])
-        THEN '59408-5'
+      CASE WHEN has_code([own.code], ['59408-5'])
+        OR has_code([own.code], ['2708-6']) AND has_code(it.category, ['vital-signs']) THEN '59408-5'
         ELSE coalesce(
-          list_filter(own.code.coding, lambda one: list_contains(getvariable('mapped_codes')::VARCHAR[], one.code))[1].code,
+          list_filter(own.code.coding,
+            lambda one: list_contains(getvariable('mapped_codes')::VARCHAR[], one.code))[1].code,
           coding_in(own.code, 'loinc').code, own.code.coding[1].code, own.code.text) END AS code,
       name_of(own.code) AS label, own.code.coding[1].system AS system,
       coalesce(own.valueString, name_of(own.valueCodeableConcept)) AS answer,
       coalesce(coalesce(own.valueQuantity.comparator, '') || own.valueQuantity.value, own.valueInteger,
         own.valueBoolean::INTEGER::VARCHAR) AS amount,
-      CASE WHEN own.valueQuantity.system LIKE '%unitsofmeasure%' THEN coalesce(own.valueQuantity.code, own.valueQuantity.unit)
+      CASE WHEN own.valueQuantity.system LIKE '%unitsofmeasure%'
+        THEN coalesce(own.valueQuantity.code, own.valueQuantity.unit)
         ELSE coalesce(own.valueQuantity.unit, own.valueQuantity.code) END AS unit,
       -- MIMIC-IV on FHIR writes I as IND, which elsewhere means indeterminate.
       coalesce(
         list_filter(flatten([one.coding FOR one IN coalesce(own.interpretation, []) || [own.valueCodeableConcept]]),
           lambda one: one.code IN ('S', 'I', 'R', 'SDD', 'NS'))[1].code,
-        CASE WHEN system LIKE '%mimic-microbiology-antibiotic' AND has_code([own.valueCodeableConcept], ['IND']) THEN 'I'
-          WHEN regexp_full_match(answer, '(?i)S|I|R|sensitive|susceptible|intermediate|resistant') THEN answer END) AS result,
+        CASE WHEN system LIKE '%mimic-microbiology-antibiotic' AND has_code([own.valueCodeableConcept], ['IND'])
+          THEN 'I'
+          WHEN regexp_full_match(answer, '(?i)S|I|R|sensitive|susceptible|intermediate|resistant')
+            THEN answer END) AS result,
       CASE
         WHEN result IS NOT NULL THEN 'susceptibility'
         WHEN amount IS NULL AND (system LIKE '%mimic-microbiology-%'
-          OR regexp_matches(label, '(?i)[ck]ultur|(bacteria|microorganism|fungus|organism) identified')
-          OR has_code([own.code], ['600-7', '17928-3', '17934-1', '630-4', '624-7', '606-4', '6462-6', '625-4', '6463-4',
-            '634-6', '11475-1'])) THEN 'culture'
-        WHEN part = 0 AND amount IS NULL AND answer IS NULL AND coalesce(it.component IS NOT NULL OR it.hasMember IS NOT NULL, false)
+          OR regexp_matches(label, '(?i)[ck]ultur(e|es|a|en)?\b|(bacteria|fungus|organism) identified')
+          OR has_code([own.code], ['600-7', '17928-3', '17934-1', '630-4', '624-7', '606-4', '6462-6', '625-4',
+            '6463-4', '634-6', '11475-1'])) THEN 'culture'
+        WHEN part = 0 AND amount IS NULL AND answer IS NULL
+          AND coalesce(it.component IS NOT NULL OR it.hasMember IS NOT NULL, false)
           THEN 'panel'
         ELSE 'observation' END AS role,
       CASE WHEN part = 0 THEN [target(one) FOR one IN it.hasMember] END AS members,
@@ -191,8 +208,10 @@ helpers:
       CASE
         WHEN own.system LIKE '%mimic-microbiology-organism' THEN own.label
         WHEN own.system LIKE '%mimic-microbiology-test' THEN NULL
-        WHEN NOT regexp_matches(own.answer, '(?i)^no |^negative|not (detected|isolated)|^absent') THEN own.answer END AS organism,
-      coalesce(own.set_aside, whole.set_aside, CASE WHEN organism = 'CANCELLED' THEN 'status cancelled' END) AS set_aside
+        WHEN NOT regexp_matches(own.answer, '(?i)^no |^negative|not (detected|isolated)|^absent')
+          THEN own.answer END AS organism,
+      coalesce(own.set_aside, whole.set_aside,
+        CASE WHEN organism = 'CANCELLED' THEN 'status cancelled' END) AS set_aside
     FROM tests own JOIN ancestry USING (id) JOIN tests whole ON whole.id = above
     ORDER BY steps DESC, whole.part
 
@@ -206,10 +225,12 @@ helpers:
       SELECT id, json FROM resources WHERE type = 'Medication'
       UNION ALL
       SELECT id || '#' || (inner_one ->> 'id'), inner_one
-      FROM (SELECT id, unnest(json_extract(json, '$.contained[*]')) AS inner_one FROM resources WHERE type LIKE 'Medication_%')),
+      FROM (SELECT id, unnest(json_extract(json, '$.contained[*]')) AS inner_one FROM resources
+        WHERE type LIKE 'Medication_%')),
     named AS (
       SELECT id, it.ingredient AS ingredients,
-        coalesce(list_filter(it.identifier, lambda one: one.system LIKE '%medication-name')[1].value, drug_name(it.code)) AS drug
+        coalesce(list_filter(it.identifier, lambda one: one.system LIKE '%medication-name')[1].value,
+          drug_name(it.code)) AS drug
       FROM (
         SELECT id, shaped(json, '{"code": CONCEPT, "identifier": [{"system": TEXT, "value": TEXT}],
           "ingredient": [{"itemCodeableConcept": CONCEPT, "itemReference": LINK}]}') AS it
@@ -269,6 +290,7 @@ tables:
       CASE WHEN status IN ('corrected', 'amended') THEN status END AS status
     FROM findings WHERE role = 'observation'
 
+  # An order with no end of its own ends with its stay.
   prescriptions: |
     WITH parsed AS (
       SELECT *, it.dosageInstruction[1].timing AS first, it.dosageInstruction[-1].timing AS last,
@@ -279,7 +301,7 @@ tables:
       coalesce(first.repeat.boundsPeriod.start, first.event[1], it.dispenseRequest.validityPeriod.start, it.authoredOn,
         it.effectiveDateTime, it.effectivePeriod.start) AS time,
       coalesce(last.repeat.boundsPeriod."end", last.event[-1], it.dispenseRequest.validityPeriod."end",
-        it.effectiveDateTime, it.effectivePeriod."end") AS "end",
+        it.effectiveDateTime, it.effectivePeriod."end", CASE WHEN NOT given THEN discharged END) AS "end",
       coalesce(drug_name(it.medicationCodeableConcept), medications.drug, it.medicationReference.display) AS drug,
       CASE coding_in(way, 'snomed').code WHEN '47625008' THEN 'intravenous' WHEN '78421000' THEN 'intramuscular'
         WHEN '26643006' THEN 'oral' ELSE name_of(way) END AS route,
@@ -298,12 +320,13 @@ tables:
     SELECT patient, time, arg_max(known, latest(known)) AS known, culture, specimen, organism, set_aside,
       CASE WHEN organism IS NOT NULL THEN id || ' ' || part END AS isolate
     FROM isolates
-    WHERE organism IS NOT NULL OR id NOT IN (SELECT above FROM ancestry JOIN isolates USING (id) WHERE steps > 0)
+    WHERE id NOT IN (SELECT above FROM ancestry JOIN isolates USING (id) WHERE steps > 0 AND organism IS NOT NULL)
     GROUP BY patient, time, culture, specimen, organism, set_aside, isolate
     QUALIFY organism IS NOT NULL OR set_aside IS NOT NULL
       OR count(organism) FILTER (set_aside IS NULL) OVER (PARTITION BY culture) = 0
 
   # With no link to an isolate, a result belongs to the only isolate of its specimen, if there is just one.
+  # Two isolates of one species may share an Observation, so no two results count as repeats.
   susceptibilities: |
     WITH grown AS (FROM isolates WHERE organism IS NOT NULL),
     owners AS (
@@ -311,8 +334,10 @@ tables:
       FROM ancestry JOIN grown ON grown.id = above ORDER BY steps, grown.part),
     alone AS (SELECT culture, min(id) AS id, min(part) AS part FROM grown GROUP BY culture HAVING count(*) = 1)
     SELECT results.patient, coalesce(grown.time, results.time) AS time, results.known, grown.culture, organism,
-      grown.id || ' ' || grown.part AS isolate, regexp_replace(label, '(?i)\s*\[?susceptibility.*', '') AS drug, result,
-      coalesce(results.set_aside, grown.set_aside, CASE WHEN organism IS NULL THEN 'not linked to an organism' END) AS set_aside
+      results.id || ' ' || results.part AS isolate, regexp_replace(label, '(?i)\s*\[?susceptibility.*', '') AS drug,
+      result,
+      coalesce(results.set_aside, grown.set_aside,
+        CASE WHEN organism IS NULL THEN 'not linked to an organism' END) AS set_aside
     FROM findings results
     LEFT JOIN owners ON result_id = results.id
     LEFT JOIN alone ON alone.culture = results.specimen
@@ -339,8 +364,8 @@ tables:
   # SNOMED is how a chart records a procedure as it happens. Any other code may have been written for the bill.
   procedures: |
     WITH parsed AS (
-      SELECT shaped(json, '{"status": TEXT, "code": CONCEPT, "subject": LINK, "encounter": LINK, "performedDateTime": TEXT,
-        "performedPeriod": PERIOD}') AS it
+      SELECT shaped(json, '{"status": TEXT, "code": CONCEPT, "subject": LINK, "encounter": LINK,
+        "performedDateTime": TEXT, "performedPeriod": PERIOD}') AS it
       FROM resources WHERE type = 'Procedure'),
     coded AS (
       SELECT it, coalesce(coding_in(it.code, '(?i)icd|/ops$'), it.code.coding[1]) AS chosen,
@@ -359,10 +384,12 @@ tables:
   notes: |
     SELECT target(it.subject) AS patient, coalesce(it.date, plain.creation) AS time,
       TRY(decode(from_base64(regexp_replace(plain.data, '\s', '', 'g')))) AS text,
-      coalesce(withdrawn(it.status), withdrawn(it.docStatus), CASE WHEN text IS NULL THEN 'holds no plain text in UTF-8' END)
+      coalesce(withdrawn(it.status), withdrawn(it.docStatus),
+        CASE WHEN text IS NULL THEN 'holds no plain text in UTF-8' END)
         AS set_aside
     FROM (
-      SELECT it, list_filter(it.content, lambda one: one.attachment.contentType LIKE 'text/plain%')[1].attachment AS plain
+      SELECT it, list_filter(it.content,
+        lambda one: one.attachment.contentType LIKE 'text/plain%')[1].attachment AS plain
       FROM (
         SELECT shaped(json, '{"status": TEXT, "docStatus": TEXT, "subject": LINK, "date": TEXT,
           "content": [{"attachment": {"contentType": TEXT, "data": TEXT, "creation": TEXT}}]}') AS it

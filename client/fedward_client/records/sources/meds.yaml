@@ -8,11 +8,11 @@ options:
 
 inputs:
   data:
-    files: ["**/data/**/*.parquet"]
+    files: ["data/**/*.parquet"]
     columns: [subject_id, time, code]
     optional_columns: [numeric_value, text_value, unit, end]
   descriptions:
-    files: ["**/metadata/codes.parquet"]
+    files: ["metadata/codes.parquet"]
     columns: [code]
     optional_columns: [description, parent_codes]
     optional: true
@@ -31,7 +31,8 @@ helpers:
     WITH described AS (
       SELECT code, string_split(code, '//') AS parts, upper(regexp_extract(code, '^[^/]*')) AS head,
         description::VARCHAR AS label,
-        [regexp_replace(code, '^DIAGNOSIS//ICD//(9|10)//', 'ICD\1CM/').regexp_replace('^PROCEDURE//ICD//9//', 'ICD9Proc/')
+        [regexp_replace(code, '^DIAGNOSIS//ICD//(9|10)//', 'ICD\1CM/')
+          .regexp_replace('^PROCEDURE//ICD//9//', 'ICD9Proc/')
           .regexp_replace('^PROCEDURE//ICD//10//', 'ICD10PCS/').replace('//', '/')]
           || coalesce(parent_codes::VARCHAR[], []) AS names
       FROM (SELECT DISTINCT code FROM events) LEFT JOIN (SELECT DISTINCT ON (code) * FROM descriptions) USING (code)),
@@ -40,7 +41,9 @@ helpers:
         regexp_matches(name, '(?i)^(LOINC|ICD(9CM|10|10CM|10GM|9Proc|10PCS)|OPS|CPT4|RxNorm[^/]*|ATC)/'))[1] AS name,
         upper(split_part(name, '/', 1)) AS vocabulary, split_part(name, '/', 2) AS term
       FROM described)
-    SELECT code, parts, head, label, vocabulary, term, CASE
+    SELECT code, parts, head, label, vocabulary, term,
+      head IN ('LAB', 'VITAL', 'SUBJECT_FLUID_OUTPUT') AND len(parts) >= 3 AS ends_in_unit,
+      CASE
         WHEN head IN ('MEDS_BIRTH', 'MEDS_DEATH', 'GENDER', 'SEX') THEN 'patient'
         WHEN head IN ('HOSPITAL_ADMISSION', 'ICU_ADMISSION', 'ED_REGISTRATION') THEN 'arrival'
         WHEN head IN ('HOSPITAL_DISCHARGE', 'ICU_DISCHARGE', 'ED_OUT') THEN 'departure'
@@ -61,9 +64,12 @@ helpers:
     CREATE TEMP TABLE visits AS
     WITH arrivals AS (
       SELECT *, lead(time) OVER (PARTITION BY patient, kind ORDER BY time) AS next_arrival
-      FROM (SELECT DISTINCT ON (patient, kind, time) patient, kind, time, parts FROM facts WHERE role = 'arrival' ORDER BY code))
+      FROM (
+        SELECT DISTINCT ON (patient, kind, time) patient, kind, time, parts
+        FROM facts WHERE role = 'arrival' ORDER BY code))
     SELECT arrivals.patient, arrivals.time, arrivals.kind,
-      CASE WHEN next_arrival IS NULL OR departures.time <= next_arrival THEN departures.time ELSE next_arrival END AS ended,
+      CASE WHEN next_arrival IS NULL OR departures.time <= next_arrival THEN departures.time
+        ELSE next_arrival END AS ended,
       CASE WHEN arrivals.kind = 'icu' THEN arrivals.parts[2] END AS ward,
       CASE WHEN arrivals.kind <> 'hospital' THEN NULL
         WHEN regexp_matches(arrivals.parts[2], '(?i)ELECTIVE|SAME DAY') THEN false
@@ -75,22 +81,25 @@ helpers:
     FROM facts WHERE role = 'visit'
 
   # A code from any day of a hospital stay is known at the discharge, whatever time it bears.
-  coded: |
+  placed: |
     SELECT facts.*, stays.time IS NOT NULL AND (ended IS NULL OR facts.time::DATE <= ended::DATE) AS inside,
       CASE WHEN inside THEN concat_ws(' ', facts.patient, 'hospital', stays.time) END AS stay,
+      CASE WHEN inside THEN ended END AS discharged,
       moment(if(inside, greatest(ended, facts.time), facts.time)) AS known,
       CASE WHEN inside AND ended IS NULL THEN 'coded for a stay that has not ended' END AS set_aside
     FROM facts ASOF LEFT JOIN (FROM visits WHERE kind = 'hospital') stays ON facts.patient = stays.patient
       AND if(facts.time::TIME = '00:00', facts.time + INTERVAL 1 DAY - INTERVAL 1 SECOND, facts.time) >= stays.time
-    WHERE role IN ('diagnosis', 'procedure')
+    WHERE role IN ('diagnosis', 'procedure', 'drug')
 
-  # MEDICATION//START//name opens a course and MEDICATION//STOP//name closes it. MEDICATION//name//event is a dose.
+  # MEDICATION//START//name opens a course and MEDICATION//STOP//name, or the discharge, closes it.
+  # MEDICATION//name//event is a dose.
   drugs: |
-    SELECT patient, time, "end", CASE WHEN upper(parts[2]) IN ('START', 'STOP') THEN upper(parts[2]) END AS step,
+    SELECT patient, time, stay, discharged, "end",
+      CASE WHEN upper(parts[2]) IN ('START', 'STOP') THEN upper(parts[2]) END AS step,
       CASE WHEN head = 'MEDICATION' THEN parts[if(step IS NULL, 2, 3)] WHEN vocabulary = 'ATC' THEN term
         ELSE coalesce(label, code) END AS drug,
       CASE WHEN step IS NULL THEN parts[3] END AS event
-    FROM facts WHERE role = 'drug'
+    FROM placed WHERE role = 'drug'
 
 tables:
   patients: |
@@ -99,38 +108,40 @@ tables:
     FROM facts GROUP BY patient
 
   stays: |
-    SELECT patient, moment(time) AS time, concat_ws(' ', patient, kind, time) AS stay, kind, moment(ended) AS "end", ward,
-      urgent
+    SELECT patient, moment(time) AS time, concat_ws(' ', patient, kind, time) AS stay, kind,
+      moment(ended) AS "end", ward, urgent
     FROM visits
 
   # Through text, a float32's 0.1 stays 0.1, and does not widen to a little more.
   observations: |
     SELECT patient, moment(time) AS time, label, coalesce(numeric_value::VARCHAR, text_value::VARCHAR) AS value,
-      head IN ('LAB', 'VITAL', 'SUBJECT_FLUID_OUTPUT') AND len(parts) >= 3 AS ends_in_unit,
-      CASE WHEN vocabulary = 'LOINC' THEN term WHEN ends_in_unit THEN parts[1] || '//' || parts[2] ELSE code END AS code,
+      CASE WHEN vocabulary = 'LOINC' THEN term WHEN ends_in_unit THEN parts[1] || '//' || parts[2]
+        ELSE code END AS code,
       coalesce(unit::VARCHAR, CASE WHEN ends_in_unit THEN nullif(array_to_string(parts[3:], '//'), 'UNK') END) AS unit
     FROM facts WHERE role = 'observation'
 
   prescriptions: |
-    SELECT drugs.patient, moment(drugs.time) AS time, drugs.drug,
+    SELECT drugs.patient, moment(drugs.time) AS time, drugs.drug, drugs.stay,
       concat_ws(' ', drugs.patient, drugs.drug, drugs.time) AS prescription,
-      moment(coalesce(TRY_CAST(drugs."end" AS TIMESTAMP), if(drugs.step IS NULL, drugs.time, stops.time))) AS "end",
+      moment(coalesce(TRY_CAST(drugs."end" AS TIMESTAMP),
+        if(drugs.step IS NULL, drugs.time, least(stops.time, drugs.discharged)))) AS "end",
       drugs.step IS NULL AND drugs."end" IS NULL AS given,
       CASE WHEN regexp_matches(drugs.event, '(?i)\bnot\b|hold|held|refused|stopped') THEN 'not given' END AS set_aside
     FROM drugs ASOF LEFT JOIN (FROM drugs WHERE step = 'STOP') stops
-      ON drugs.patient = stops.patient AND drugs.drug = stops.drug AND drugs.time <= stops.time
+      ON drugs.patient = stops.patient AND drugs.drug = stops.drug AND drugs.time < stops.time
     WHERE drugs.step IS DISTINCT FROM 'STOP'
 
   diagnoses: |
     SELECT patient, moment(time) AS time, known, stay, coalesce(term, parts[-1]) AS code, set_aside,
       CASE vocabulary WHEN 'ICD9CM' THEN 'icd-9-cm' WHEN 'ICD10CM' THEN 'icd-10-cm' WHEN 'ICD10GM' THEN 'icd-10-gm'
         WHEN 'ICD10' THEN 'icd-10' END AS edition
-    FROM coded WHERE role = 'diagnosis'
+    FROM placed WHERE role = 'diagnosis'
 
   procedures: |
     SELECT patient, moment(time) AS time, known, stay, coalesce(term, parts[-1]) AS code,
       if(parts[2] = 'END', 'the end of a procedure', set_aside) AS set_aside,
-      CASE vocabulary WHEN 'ICD9PROC' THEN 'icd-9-cm' WHEN 'ICD10PCS' THEN 'icd-10-pcs' WHEN 'OPS' THEN 'ops' END AS system
-    FROM coded WHERE role = 'procedure'
+      CASE vocabulary WHEN 'ICD9PROC' THEN 'icd-9-cm' WHEN 'ICD10PCS' THEN 'icd-10-pcs' WHEN 'OPS' THEN 'ops' END
+        AS system
+    FROM placed WHERE role = 'procedure'
 
   notes: SELECT patient, moment(time) AS time, text_value AS text FROM facts WHERE role = 'note'

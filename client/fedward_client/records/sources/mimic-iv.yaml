@@ -97,7 +97,8 @@ helpers:
   laboratory: |
     SELECT subject_id AS patient, charttime AS time, storetime AS known, itemid::VARCHAR AS code,
       coalesce(valuenum::VARCHAR, nullif(value::VARCHAR, '___'),
-        nullif(regexp_extract(comments::VARCHAR, '^\s*((?:[<>]=?|(?:LESS|GREATER) THAN)\s*\d*\.?\d+)\.?(?:\s|$)', 1), '')
+        nullif(regexp_extract(comments::VARCHAR, '^\s*((?:[<>]=?|(?:LESS|GREATER) THAN)\s*\d*\.?\d+)\.?(?:\s|$)', 1),
+          '')
       ) AS value,
       valueuom::VARCHAR AS unit, label || ', ' || fluid AS label,
       CASE WHEN itemid IN ('50817', '50818', '50821') AND arterial.specimen_id IS NULL
@@ -106,13 +107,12 @@ helpers:
     LEFT JOIN (SELECT itemid::VARCHAR AS item, label, fluid FROM d_labitems) ON item = itemid::VARCHAR
     LEFT JOIN arterial USING (specimen_id)
 
-  # A tube scores 1 for speech, which says nothing of the brain. As in mimic-code, it is not held against the patient.
+  # A tube scores 1 for speech, which says nothing of the brain. As in mimic-code, the whole scale is then 15.
   charted: |
-    SELECT subject_id AS patient, charttime AS time, storetime AS known, itemid::VARCHAR AS code,
-      coalesce(valuenum::VARCHAR, value::VARCHAR) AS value, valueuom::VARCHAR AS unit, label,
-      CASE WHEN itemid = '223900' AND value::VARCHAR = 'No Response-ETT'
-        THEN 'speech cannot be scored through a tube' END AS set_aside
-    FROM chartevents LEFT JOIN (SELECT itemid::VARCHAR AS item, label FROM d_items) ON item = itemid::VARCHAR
+    SELECT subject_id AS patient, charttime AS time, storetime AS known, if(tube, 'gcs', itemid::VARCHAR) AS code,
+      if(tube, '15', coalesce(valuenum::VARCHAR, value::VARCHAR)) AS value, valueuom::VARCHAR AS unit, label
+    FROM (SELECT *, itemid = '223900' AND value::VARCHAR = 'No Response-ETT' AS tube FROM chartevents)
+    LEFT JOIN (SELECT itemid::VARCHAR AS item, label FROM d_items) ON item = itemid::VARCHAR
 
   # All that drained at one time, less the irrigant (227488) that went in.
   urine: |
@@ -146,10 +146,12 @@ helpers:
         AND other.began <= spells.ended AND other.ended > spells.ended)
 
   clinic: |
-    SELECT subject_id AS patient, day_of(chartdate) AS time, result_name AS code, result_value::VARCHAR AS value
+    SELECT subject_id AS patient, day_of(chartdate) AS time, result_name AS code, result_value::VARCHAR AS value,
+      NULL::VARCHAR AS unit
     FROM omr WHERE result_name NOT LIKE 'Blood Pressure%'
     UNION ALL
-    SELECT subject_id, day_of(chartdate), unnest(['sbp', 'dbp']), unnest(string_split(result_value::VARCHAR, '/')[:2])
+    SELECT subject_id, day_of(chartdate), unnest(['sbp', 'dbp']), unnest(string_split(result_value::VARCHAR, '/')[:2]),
+      'mm[Hg]'
     FROM omr WHERE result_name LIKE 'Blood Pressure%'
 
   microbiology: |
@@ -176,7 +178,8 @@ tables:
       first_careunit AS ward
     FROM icustays
     UNION ALL BY NAME
-    SELECT subject_id AS patient, intime AS time, transfer_id AS stay, if(eventtype = 'ED', 'emergency', 'ward') AS kind,
+    SELECT subject_id AS patient, intime AS time, transfer_id AS stay,
+      if(eventtype = 'ED', 'emergency', 'ward') AS kind,
       outtime AS "end", careunit AS ward
     FROM transfers
     WHERE eventtype <> 'discharge' AND NOT EXISTS (
@@ -189,9 +192,10 @@ tables:
     UNION ALL BY NAME FROM support UNION ALL BY NAME FROM clinic
 
   prescriptions: |
-    SELECT subject_id AS patient, starttime AS time, ordertime AS known, pharmacy_id AS prescription, hadm_id AS stay,
-      drug, route, dose_val_rx AS dose, dose_unit_rx AS dose_unit, stoptime AS "end"
-    FROM prescriptions LEFT JOIN poe USING (poe_id)
+    SELECT prescriptions.subject_id AS patient, starttime AS time, ordertime AS known, pharmacy_id AS prescription,
+      hadm_id AS stay, drug, route, dose_val_rx AS dose, dose_unit_rx AS dose_unit,
+      coalesce(stoptime::VARCHAR, dischtime::VARCHAR) AS "end"
+    FROM prescriptions LEFT JOIN poe USING (poe_id) LEFT JOIN admissions USING (hadm_id)
 
   # A specimen has a row for each test and each drug. It grew nothing only once its last test has said so.
   cultures: |
@@ -216,7 +220,9 @@ tables:
     FROM procedures_icd LEFT JOIN admissions USING (hadm_id)
 
   # A discharge letter bears the midnight of its day.
-  notes: SELECT subject_id AS patient, charttime AS time, coalesce(storetime::VARCHAR, day_of(charttime)) AS known, text FROM written
+  notes: |
+    SELECT subject_id AS patient, charttime AS time, coalesce(storetime::VARCHAR, day_of(charttime)) AS known, text
+    FROM written
 
 codes:
   # labevents

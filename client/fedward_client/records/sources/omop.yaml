@@ -7,37 +7,38 @@ options:
 
 inputs:
   person:
-    files: ["**/person.[ct]sv*", "**/person.parquet", "**/person/*.parquet"]
+    files: ["**/person.[cCtT]sv*", "**/person.parquet", "**/person/*.parquet"]
     columns: [person_id, gender_concept_id, year_of_birth]
     optional_columns: [month_of_birth, day_of_birth, birth_datetime]
   concept:
-    files: ["**/concept.[ct]sv*", "**/concept.parquet", "**/concept/*.parquet"]
+    files: ["**/concept.[cCtT]sv*", "**/concept.parquet", "**/concept/*.parquet"]
     columns: [concept_id, concept_name, vocabulary_id, concept_code]
     optional_columns: [concept_class_id]
+    quoted: unless-tabs  # Athena writes tabs, and leaves quotes in names as they are.
     optional: true
   cdm_source:
-    files: ["**/cdm_source.[ct]sv*", "**/cdm_source.parquet", "**/cdm_source/*.parquet"]
+    files: ["**/cdm_source.[cCtT]sv*", "**/cdm_source.parquet", "**/cdm_source/*.parquet"]
     optional_columns: [source_release_date]
     optional: true
   death:
-    files: ["**/death.[ct]sv*", "**/death.parquet", "**/death/*.parquet"]
+    files: ["**/death.[cCtT]sv*", "**/death.parquet", "**/death/*.parquet"]
     columns: [person_id, death_date]
     optional_columns: [death_datetime]
     optional: true
   care_site:
-    files: ["**/care_site.[ct]sv*", "**/care_site.parquet", "**/care_site/*.parquet"]
+    files: ["**/care_site.[cCtT]sv*", "**/care_site.parquet", "**/care_site/*.parquet"]
     columns: [care_site_id]
     optional_columns: [care_site_name, place_of_service_concept_id]
     optional: true
   visit_occurrence:
-    files: ["**/visit_occurrence.[ct]sv*", "**/visit_occurrence.parquet", "**/visit_occurrence/*.parquet"]
+    files: ["**/visit_occurrence.[cCtT]sv*", "**/visit_occurrence.parquet", "**/visit_occurrence/*.parquet"]
     columns: [visit_occurrence_id, person_id, visit_concept_id, visit_start_date, visit_end_date]
     optional_columns:
       [visit_start_datetime, visit_end_datetime, visit_type_concept_id, admitted_from_concept_id,
        discharged_to_concept_id]
     optional: true
   visit_detail:
-    files: ["**/visit_detail.[ct]sv*", "**/visit_detail.parquet", "**/visit_detail/*.parquet"]
+    files: ["**/visit_detail.[cCtT]sv*", "**/visit_detail.parquet", "**/visit_detail/*.parquet"]
     columns:
       [visit_detail_id, person_id, visit_detail_concept_id, visit_detail_start_date, visit_detail_end_date,
        visit_occurrence_id]
@@ -46,7 +47,7 @@ inputs:
        visit_detail_source_value]
     optional: true
   measurement:
-    files: ["**/measurement.[ct]sv*", "**/measurement.parquet", "**/measurement/*.parquet"]
+    files: ["**/measurement.[cCtT]sv*", "**/measurement.parquet", "**/measurement/*.parquet"]
     columns: [measurement_id, person_id, measurement_concept_id, measurement_date]
     optional_columns:
       [measurement_datetime, measurement_time, operator_concept_id, value_as_number, value_as_concept_id,
@@ -54,7 +55,7 @@ inputs:
        measurement_event_id, meas_event_field_concept_id]
     optional: true
   observation:
-    files: ["**/observation.[ct]sv*", "**/observation.parquet", "**/observation/*.parquet"]
+    files: ["**/observation.[cCtT]sv*", "**/observation.parquet", "**/observation/*.parquet"]
     columns: [observation_id, person_id, observation_concept_id, observation_date]
     optional_columns:
       [observation_datetime, value_as_number, value_as_string, value_as_concept_id, unit_concept_id,
@@ -62,34 +63,34 @@ inputs:
        observation_event_id, obs_event_field_concept_id]
     optional: true
   specimen:
-    files: ["**/specimen.[ct]sv*", "**/specimen.parquet", "**/specimen/*.parquet"]
+    files: ["**/specimen.[cCtT]sv*", "**/specimen.parquet", "**/specimen/*.parquet"]
     columns: [specimen_id, person_id, specimen_concept_id, specimen_date]
     optional_columns: [specimen_datetime, specimen_source_value]
     optional: true
   fact_relationship:
-    files: ["**/fact_relationship.[ct]sv*", "**/fact_relationship.parquet", "**/fact_relationship/*.parquet"]
+    files: ["**/fact_relationship.[cCtT]sv*", "**/fact_relationship.parquet", "**/fact_relationship/*.parquet"]
     columns: [domain_concept_id_1, fact_id_1, domain_concept_id_2, fact_id_2]
     optional: true
   drug_exposure:
-    files: ["**/drug_exposure.[ct]sv*", "**/drug_exposure.parquet", "**/drug_exposure/*.parquet"]
+    files: ["**/drug_exposure.[cCtT]sv*", "**/drug_exposure.parquet", "**/drug_exposure/*.parquet"]
     columns: [drug_exposure_id, person_id, drug_concept_id, drug_exposure_start_date]
     optional_columns:
       [drug_exposure_start_datetime, drug_exposure_end_date, drug_exposure_end_datetime, drug_type_concept_id, quantity,
        route_concept_id, visit_occurrence_id, drug_source_value, route_source_value, dose_unit_source_value]
     optional: true
   condition_occurrence:
-    files: ["**/condition_occurrence.[ct]sv*", "**/condition_occurrence.parquet", "**/condition_occurrence/*.parquet"]
+    files: ["**/condition_occurrence.[cCtT]sv*", "**/condition_occurrence.parquet", "**/condition_occurrence/*.parquet"]
     columns: [person_id, condition_concept_id, condition_start_date]
     optional_columns:
       [condition_start_datetime, visit_occurrence_id, condition_source_value, condition_source_concept_id]
     optional: true
   procedure_occurrence:
-    files: ["**/procedure_occurrence.[ct]sv*", "**/procedure_occurrence.parquet", "**/procedure_occurrence/*.parquet"]
+    files: ["**/procedure_occurrence.[cCtT]sv*", "**/procedure_occurrence.parquet", "**/procedure_occurrence/*.parquet"]
     columns: [person_id, procedure_concept_id, procedure_date]
     optional_columns: [procedure_datetime, visit_occurrence_id, procedure_source_value, procedure_source_concept_id]
     optional: true
   note:
-    files: ["**/note.[ct]sv*", "**/note.parquet", "**/note/*.parquet"]
+    files: ["**/note.[cCtT]sv*", "**/note.parquet", "**/note/*.parquet"]
     columns: [person_id, note_date, note_text]
     optional_columns: [note_datetime]
     optional: true
@@ -101,19 +102,21 @@ helpers:
   filled: CREATE TEMP MACRO filled(cell) AS nullif(trim(cell::VARCHAR), '')
   day_of: |
     CREATE TEMP MACRO day_of(cell) AS
-      regexp_replace(filled(cell), '^(\d{4})-?(\d\d)-?(\d\d)([ T].*)?$', '\1-\2-\3')
+      filled(cell).regexp_replace('[ T]\d+:.*', '').regexp_replace('^(\d{4})(\d\d)(\d\d)$', '\1-\2-\3')
   moment: |
     CREATE TEMP MACRO moment(day, datetime) AS CASE
       WHEN filled(datetime) IS NULL THEN day_of(day)
-      WHEN getvariable('midnight') <> 'real' AND regexp_matches(datetime::VARCHAR, '[ T]00:00(:00(\.0*)?)?(Z|[+-][\d:]+)?$')
+      WHEN getvariable('midnight') <> 'real'
+        AND regexp_matches(datetime::VARCHAR, '[ T]0?0:00(:00(\.0*)?)?(Z|[+-][\d:]+)?$')
         THEN day_of(datetime)
       ELSE datetime::VARCHAR END
   # For putting moments in order. A day stands for its end.
-  latest: CREATE TEMP MACRO latest(moment) AS TRY_CAST(moment AS TIMESTAMP) + INTERVAL (if(length(moment) = 10, 1, 0)) DAY
+  latest: |
+    CREATE TEMP MACRO latest(moment) AS TRY_CAST(moment AS TIMESTAMP) + INTERVAL (if(length(moment) = 10, 1, 0)) DAY
 
   concepts: |
     CREATE TEMP TABLE concepts AS
-    SELECT DISTINCT ON (number(concept_id)) number(concept_id) AS id, concept_name::VARCHAR AS name,
+    SELECT number(concept_id) AS id, concept_name::VARCHAR AS name,
       vocabulary_id::VARCHAR AS vocabulary, concept_code::VARCHAR AS code, concept_class_id::VARCHAR AS class
     FROM concept WHERE number(concept_id) <> 0
 
@@ -134,29 +137,37 @@ helpers:
           AND day_of(visit_end_date) IN (SELECT day_of(source_release_date) FROM cdm_source) THEN NULL
         ELSE moment(visit_end_date, visit_end_datetime) END AS ended,
       day_of(visit_end_date) AS last_day,
-      CASE WHEN number(visit_concept_id) = 262 OR kind_of(admitted_from_concept_id) = 'emergency' THEN true END AS urgent
+      CASE WHEN number(visit_concept_id) = 262 OR kind_of(admitted_from_concept_id) = 'emergency'
+        THEN true END AS urgent
     FROM visit_occurrence
 
   # A site puts a result in either table. `domain` is the table's concept in fact_relationship.
+  results: |
+    SELECT 21 AS domain, number(measurement_id) AS id, number(person_id) AS patient,
+      moment(measurement_date, coalesce(filled(measurement_datetime), day_of(measurement_date) || ' '
+        || nullif(regexp_extract(measurement_time::VARCHAR, '^\d\d:\d\d(:\d\d)?'), ''))) AS time,
+      number(measurement_concept_id) AS concept, number(measurement_source_concept_id) AS source_concept,
+      filled(measurement_source_value) AS source_code, number(operator_concept_id) AS operator,
+      filled(value_as_number) AS amount, number(value_as_concept_id) AS answer_concept,
+      filled(value_source_value) AS written, number(unit_concept_id) AS unit_concept,
+      filled(unit_source_value) AS source_unit, reference(measurement_event_id) AS event,
+      number(meas_event_field_concept_id) AS event_field
+    FROM measurement
+    UNION ALL
+    SELECT 27, number(observation_id), number(person_id), moment(observation_date, observation_datetime),
+      number(observation_concept_id), number(observation_source_concept_id), filled(observation_source_value), NULL,
+      filled(value_as_number), number(value_as_concept_id),
+      coalesce(filled(value_as_string), filled(value_source_value)),
+      number(unit_concept_id), filled(unit_source_value), reference(observation_event_id),
+      number(obs_event_field_concept_id)
+    FROM observation
+
+  # The whole vocabulary is millions of rows, too many to look up four times over for each result.
+  terms: |
+    CREATE TEMP TABLE terms AS FROM concepts
+    WHERE id IN (SELECT DISTINCT unnest([concept, source_concept, unit_concept, answer_concept]) FROM results)
+
   findings: |
-    WITH results AS (
-      SELECT 21 AS domain, number(measurement_id) AS id, number(person_id) AS patient,
-        moment(measurement_date, coalesce(filled(measurement_datetime), day_of(measurement_date) || ' '
-          || nullif(regexp_extract(measurement_time::VARCHAR, '^\d\d:\d\d(:\d\d)?'), ''))) AS time,
-        number(measurement_concept_id) AS concept, number(measurement_source_concept_id) AS source_concept,
-        filled(measurement_source_value) AS source_code, number(operator_concept_id) AS operator,
-        filled(value_as_number) AS amount, number(value_as_concept_id) AS answer_concept,
-        filled(value_source_value) AS written, number(unit_concept_id) AS unit_concept,
-        filled(unit_source_value) AS source_unit, reference(measurement_event_id) AS event,
-        number(meas_event_field_concept_id) AS event_field
-      FROM measurement
-      UNION ALL
-      SELECT 27, number(observation_id), number(person_id), moment(observation_date, observation_datetime),
-        number(observation_concept_id), number(observation_source_concept_id), filled(observation_source_value), NULL,
-        filled(value_as_number), number(value_as_concept_id), coalesce(filled(value_as_string), filled(value_source_value)),
-        number(unit_concept_id), filled(unit_source_value), reference(observation_event_id),
-        number(obs_event_field_concept_id)
-      FROM observation)
     SELECT results.*,
       CASE WHEN standard.vocabulary = 'LOINC' THEN standard.code WHEN source.vocabulary = 'LOINC' THEN source.code
         ELSE coalesce(standard.code, source_code, concept::VARCHAR) END AS code,
@@ -164,19 +175,21 @@ helpers:
       coalesce(CASE WHEN units.vocabulary = 'UCUM' THEN units.code END, source_unit, units.code,
         nullif(unit_concept, 0)::VARCHAR) AS unit,
       coalesce(answers.name, written) AS answer,
+      if(standard.class = 'Organism' AND answer IS NULL, standard.name, answer) AS grown,
+      coalesce('Organism' IN (answers.class, standard.class), false) AS names_organism,
+      CASE WHEN amount IS NULL OR names_organism
+        THEN coalesce(regexp_matches(label, '(?i)[ck]ultur(e|es|a|en)?\b|(bacteria|fungus|organism) identified'), false)
+        ELSE false END AS names_culture,
       CASE
-        WHEN regexp_full_match(coalesce(answers.name, written), '(?i)S|I|R|SDD|NS|sensitive|(non-?)?susceptible.*|intermediate|resistant')
+        WHEN regexp_full_match(answer, '(?i)S|I|R|SDD|NS|sensitive|(non-?)?susceptible.*|intermediate|resistant')
           THEN 'susceptibility'
-        WHEN answers.class = 'Organism' OR standard.class = 'Organism'
-          OR regexp_matches(coalesce(standard.name, source.name, source_code),
-            '(?i)[ck]ultur|(bacteria|microorganism|fungus|organism) identified') AND amount IS NULL THEN 'culture'
-        ELSE 'observation' END AS role,
-      CASE WHEN standard.class = 'Organism' AND answer IS NULL THEN standard.name END AS named_organism
+        WHEN names_organism OR names_culture THEN 'culture'
+        ELSE 'observation' END AS role
     FROM results
-    LEFT JOIN concepts standard ON standard.id = concept
-    LEFT JOIN concepts source ON source.id = source_concept
-    LEFT JOIN concepts units ON units.id = unit_concept
-    LEFT JOIN concepts answers ON answers.id = answer_concept
+    LEFT JOIN terms standard ON standard.id = concept
+    LEFT JOIN terms source ON source.id = source_concept
+    LEFT JOIN terms units ON units.id = unit_concept
+    LEFT JOIN terms answers ON answers.id = answer_concept
 
   microbiology: CREATE TEMP TABLE microbiology AS FROM findings WHERE role <> 'observation'
 
@@ -195,28 +208,38 @@ helpers:
       FROM microbiology LEFT JOIN concepts field ON field.id = event_field WHERE event IS NOT NULL)
     FROM given UNION SELECT other_domain, other, domain, id FROM given
 
-  # An organism hangs on its specimen, or on a culture test that does. With no specimen, the test names the sample.
+  # An organism hangs on its specimen, or on a culture test that may have one. With none, the test names the sample.
   isolates: |
     CREATE TEMP TABLE isolates AS
     WITH tests AS (FROM microbiology WHERE role = 'culture'),
     sampled AS (
-      SELECT tests.domain, tests.id, number(specimen_id) AS specimen_id,
+      SELECT DISTINCT ON (tests.domain, tests.id) tests.domain, tests.id, number(specimen_id) AS specimen_id,
         moment(specimen_date, specimen_datetime) AS drawn, coalesce(kinds.name, filled(specimen_source_value)) AS sample
       FROM tests JOIN links USING (domain, id)
       JOIN specimen ON other_domain = 36 AND number(specimen_id) = other AND number(person_id) = patient
-      LEFT JOIN concepts kinds ON kinds.id = number(specimen_concept_id)),
-    reached AS (
-      SELECT *, 1 AS steps FROM sampled
-      UNION ALL
-      SELECT links.domain, links.id, specimen_id, drawn, sample, 2
-      FROM links JOIN sampled ON sampled.domain = other_domain AND sampled.id = other)
-    SELECT domain, id, patient,
-      CASE WHEN length(drawn) = 10 AND drawn = day_of(time) THEN time ELSE coalesce(drawn, time) END AS time,
-      coalesce(specimen_id::VARCHAR, concat_ws(' ', patient, tests.time, code)) AS culture,
-      coalesce(sample, label) AS specimen,
-      CASE WHEN NOT regexp_matches(coalesce(named_organism, answer), '(?i)^no |^negative|not (detected|isolated)|^absent')
-        THEN coalesce(named_organism, answer) END AS organism
-    FROM tests LEFT JOIN (SELECT DISTINCT ON (domain, id) * FROM reached ORDER BY steps, specimen_id) USING (domain, id)
+      LEFT JOIN concepts kinds ON kinds.id = number(specimen_concept_id)
+      ORDER BY specimen_id),
+    draws AS (
+      SELECT domain, id, patient, names_organism, coalesce(sample, label) AS specimen,
+        specimen_id IS NOT NULL AS sampled,
+        CASE WHEN length(drawn) = 10 AND drawn = day_of(time) THEN time ELSE coalesce(drawn, time) END AS time,
+        coalesce(specimen_id::VARCHAR, concat_ws(' ', patient, tests.time, code)) AS culture,
+        CASE WHEN NOT regexp_matches(grown, '(?i)^no |^negative|not (detected|isolated)|^absent')
+          THEN grown END AS organism,
+        names_culture
+      FROM tests LEFT JOIN sampled USING (domain, id)),
+    heads AS (
+      SELECT DISTINCT ON (own.domain, own.id) own.domain, own.id, head
+      FROM draws own JOIN links USING (domain, id) JOIN draws head ON head.domain = other_domain AND head.id = other
+      WHERE own.names_organism AND NOT head.names_organism AND head.patient = own.patient
+      ORDER BY head.id)
+    SELECT domain, id, patient, organism, coalesce(head.time, time) AS time,
+      if(sampled, culture, coalesce(head.culture, culture)) AS culture,
+      if(sampled, specimen, coalesce(head.specimen, specimen)) AS specimen,
+      -- An allergy to mould names an organism too.
+      CASE WHEN NOT (names_culture OR sampled OR head IS NOT NULL) THEN 'an organism of no culture' END AS set_aside
+    FROM draws LEFT JOIN heads USING (domain, id)
+    WHERE (domain, id) NOT IN (SELECT (head.domain, head.id) FROM heads)
 
   # A code is known at the discharge, whatever day of the visit it bears. Without a visit's id, its day finds the visit.
   coded: |
@@ -228,11 +251,12 @@ helpers:
           number(condition_source_concept_id) AS source_concept, filled(condition_source_value) AS source_code
         FROM condition_occurrence
         UNION ALL
-        SELECT 'procedure', number(person_id), reference(visit_occurrence_id), moment(procedure_date, procedure_datetime),
+        SELECT 'procedure', number(person_id), reference(visit_occurrence_id),
+          moment(procedure_date, procedure_datetime),
           number(procedure_concept_id), number(procedure_source_concept_id), filled(procedure_source_value)
         FROM procedure_occurrence))
     SELECT DISTINCT ON (entry) role, entries.patient, time, coalesce(stay, visit) AS stay,
-      CASE WHEN latest(ended) > latest(time) THEN ended ELSE time END AS discharged,
+      if(latest(time) > latest(ended), time, coalesce(ended, time)) AS discharged,
       stay IS NOT NULL AND ended IS NULL AS ongoing,
       coalesce(source.code, source_code, standard.code) AS code,
       coalesce(source.vocabulary, CASE WHEN coalesce(source_code = standard.code, true) THEN standard.vocabulary END)
@@ -250,7 +274,8 @@ tables:
       CASE number(gender_concept_id) WHEN 8507 THEN 'male' WHEN 8532 THEN 'female' END AS sex,
       coalesce(filled(birth_datetime), concat_ws('-', number(year_of_birth),
         lpad(reference(month_of_birth)::VARCHAR, 2, '0'),
-        CASE WHEN reference(month_of_birth) IS NOT NULL THEN lpad(reference(day_of_birth)::VARCHAR, 2, '0') END)) AS birth,
+        CASE WHEN reference(month_of_birth) IS NOT NULL
+          THEN lpad(reference(day_of_birth)::VARCHAR, 2, '0') END)) AS birth,
       died AS death
     FROM person LEFT JOIN (
       SELECT number(person_id) AS dead, min(moment(death_date, death_datetime)) AS died FROM death GROUP BY ALL
@@ -264,7 +289,8 @@ tables:
     UNION ALL
     SELECT number(person_id), moment(visit_detail_start_date, visit_detail_start_datetime),
       'detail ' || number(visit_detail_id),
-      coalesce(nullif(kind_of(visit_detail_concept_id), 'hospital'), nullif(kind_of(place_of_service_concept_id), 'hospital'),
+      coalesce(nullif(kind_of(visit_detail_concept_id), 'hospital'),
+        nullif(kind_of(place_of_service_concept_id), 'hospital'),
         CASE WHEN regexp_matches(units.name, '(?i)intensive.* care|critical care') THEN 'icu' ELSE 'ward' END) AS part,
       CASE
         WHEN number(visit_detail_type_concept_id) = 32220 THEN NULL
@@ -305,7 +331,7 @@ tables:
     LEFT JOIN concepts routes ON routes.id = number(route_concept_id)
 
   cultures: |
-    SELECT patient, time, culture, specimen, organism, CASE WHEN organism IS NOT NULL THEN id END AS isolate
+    SELECT patient, time, culture, specimen, organism, CASE WHEN organism IS NOT NULL THEN id END AS isolate, set_aside
     FROM isolates QUALIFY organism IS NOT NULL OR count(organism) OVER (PARTITION BY culture) = 0
 
   # LOINC names a test `Ampicillin [Susceptibility] by Disk diffusion`.
@@ -324,7 +350,8 @@ tables:
       CASE vocabulary WHEN 'ICD9CM' THEN 'icd-9-cm' WHEN 'ICD10CM' THEN 'icd-10-cm' WHEN 'ICD10GM' THEN 'icd-10-gm'
         WHEN 'ICD10' THEN 'icd-10' WHEN 'CIM10' THEN 'icd-10' END AS edition,
       CASE
-        WHEN edition IS NULL AND (vocabulary IS NOT NULL OR NOT regexp_matches(code, '^([A-Za-z]\d[0-9A-Za-z]|\d{3})\.?\w{0,4}\W?$'))
+        WHEN edition IS NULL AND (vocabulary IS NOT NULL
+          OR NOT regexp_matches(code, '(?i)^([a-z]\d\w\.?\w{0,4}\W?|\d{3}\.?\d{0,2})$'))
           THEN 'not an ICD code'
         WHEN ongoing THEN 'coded for a stay that has not ended' END AS set_aside
     FROM coded WHERE role = 'diagnosis'
@@ -332,8 +359,10 @@ tables:
   # SNOMED is how a chart records a procedure as it happens. Any other code may have been written for the bill.
   procedures: |
     SELECT patient, time, if(vocabulary = 'SNOMED', time, discharged) AS known, stay, code,
-      CASE vocabulary WHEN 'ICD9Proc' THEN 'icd-9-cm' WHEN 'ICD10PCS' THEN 'icd-10-pcs' WHEN 'OPS' THEN 'ops' END AS system,
-      CASE WHEN ongoing AND vocabulary IS DISTINCT FROM 'SNOMED' THEN 'coded for a stay that has not ended' END AS set_aside
+      CASE vocabulary WHEN 'ICD9Proc' THEN 'icd-9-cm' WHEN 'ICD10PCS' THEN 'icd-10-pcs' WHEN 'OPS' THEN 'ops' END
+        AS system,
+      CASE WHEN ongoing AND vocabulary IS DISTINCT FROM 'SNOMED'
+        THEN 'coded for a stay that has not ended' END AS set_aside
     FROM coded WHERE role = 'procedure'
 
   notes: SELECT number(person_id) AS patient, moment(note_date, note_datetime) AS time, note_text AS text FROM note

@@ -1,0 +1,217 @@
+from datetime import datetime
+
+import pytest
+
+from exporters import coded, link, loinc, rows_of, site, write_resources
+from fedward_client.records.reading import read_records
+
+PATIENT = {"resourceType": "Patient", "id": "p", "gender": "female", "birthDate": "1950-03-04"}
+NOON, EVENING, DISCHARGE = "2021-05-01T12:00:00Z", "2021-05-01T18:00:00Z", "2021-05-09T10:00:00Z"
+SNOMED, ICD = "http://snomed.info/sct", "http://hl7.org/fhir/sid/icd-10"
+
+
+def resource(kind, identifier, **fields):
+    return {"resourceType": kind, "id": identifier, "subject": link("Patient", "p")} | fields
+
+
+def pulse(identifier, value=80, **fields):
+    usual = {"status": "final", "code": loinc("8867-4"), "valueQuantity": {"value": value, "unit": "/min"}}
+    return resource("Observation", identifier, **usual | {"effectiveDateTime": NOON} | fields)
+
+
+def stay(identifier="s", kind="IMP", **fields):
+    usual = {"status": "finished", "class": {"code": kind}, "period": {"start": NOON, "end": DISCHARGE}}
+    return resource("Encounter", identifier, **usual | fields)
+
+
+def order(identifier, **fields):
+    usual = {"status": "active", "intent": "order", "medicationCodeableConcept": {"text": "meropenem"}}
+    return resource("MedicationRequest", identifier, **usual | {"authoredOn": NOON} | fields)
+
+
+def culture(identifier, grown, **fields):
+    test = {"code": loinc("600-7", "Bacteria identified in Blood by Culture"), "valueString": grown}
+    return resource("Observation", identifier, **test | {"status": "final", "effectiveDateTime": NOON} | fields)
+
+
+def drug_test(name, result):
+    return {"code": {"text": name}, "interpretation": [coded("urn:interpretation", result)]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(table, columns, *resources, reasons=()):
+        write_resources(tmp_path / "export/Anything.NDJSON", [PATIENT, *resources])
+        records, notes = read_records(site(tmp_path, source="fhir", path="export"))
+        assert [reason for reason in reasons if reason not in " ".join(notes)] == []
+        return sorted((tuple(row[name] for name in columns.split()) for row in rows_of(records, table)), key=str)
+
+    return read
+
+
+def test_offsets_become_utc_and_a_bare_date_is_known_at_its_end(read):
+    found = read(
+        "observations",
+        "time known",
+        pulse("a", effectiveDateTime="2021-05-01T09:00:00-04:00", issued="2021-05-01T15:30:00.250+02:00"),
+        pulse("b", effectiveDateTime="2021-05-02"),
+    )
+    assert found[0] == (datetime(2021, 5, 1, 13), datetime(2021, 5, 1, 13, 30, 0, 250_000))
+    assert found[1][1] >= datetime(2021, 5, 2, 23, 59, 59)
+
+
+def test_a_patient_is_found_by_any_form_of_reference(read):
+    forms = ("https://fhir.example/r4/Patient/p", "Patient/p/_history/3", "urn:uuid:p")
+    pulses = [pulse(f"o{value}", value, subject={"reference": form}) for value, form in enumerate(forms, 60)]
+    assert read("observations", "patient value", *pulses) == [("p", 60), ("p", 61), ("p", 62)]
+
+
+def test_the_newer_version_of_a_resource_stands(read):
+    old, new = pulse("a", 90, meta={"lastUpdated": NOON}), pulse("a", 70, meta={"lastUpdated": EVENING})
+    assert read("observations", "value", new, old) == [(70,)]
+
+
+def test_a_correction_is_not_known_before_it_was_made(read):
+    corrected = pulse("a", status="corrected", meta={"lastUpdated": DISCHARGE})
+    assert read("observations", "known", corrected) == [(datetime(2021, 5, 9, 10),)]
+
+
+def test_withdrawn_observations_are_set_aside(read):
+    report = resource("DiagnosticReport", "r", status="cancelled", result=[link("Observation", "c")])
+    observations = pulse("a", 60), pulse("b", 70, status="entered-in-error"), pulse("c", 80), report
+    assert read("observations", "value", *observations, reasons=["entered-in-error", "cancelled"]) == [(60,)]
+
+
+def test_every_spelling_of_a_value(read):
+    def measured(identifier, code, **value):
+        return resource("Observation", identifier, status="final", code=loinc(code), effectiveDateTime=NOON, **value)
+
+    found = read(
+        "observations",
+        "concept value",
+        measured("a", "9269-2", valueInteger=14),
+        measured("b", "8867-4", valueString="72"),
+        measured("c", "1988-5", valueQuantity={"value": 5, "comparator": "<", "unit": "mg/L"}),
+        measured("d", "8310-5", dataAbsentReason={"text": "refused"}),
+    )
+    assert found == [("crp", 5), ("gcs", 14), ("heart_rate", 72)]
+
+
+def test_the_coding_that_is_mapped_is_chosen(read):
+    code = {"coding": loinc("8716-3")["coding"] + loinc("8867-4")["coding"]}
+    assert read("observations", "concept", pulse("a", code=code)) == [("heart_rate",)]
+
+
+def test_oxygen_saturation_among_the_vital_signs_is_pulse_oximetry(read):
+    def saturation(category, value):
+        fields = {"code": loinc("2708-6"), "valueQuantity": {"value": value, "unit": "%"}}
+        return pulse(category, category=[coded("urn:category", category)], **fields)
+
+    found = read("observations", "concept value", saturation("vital-signs", 97), saturation("laboratory", 93))
+    assert found == [("sao2", 93), ("spo2", 97)]
+
+
+def test_only_real_orders_count(read):
+    found = read(
+        "prescriptions",
+        "prescription",
+        order("kept"),
+        order("a", intent="proposal"),
+        order("b", intent="plan"),
+        order("c", doNotPerform=True),
+        order("d", status="cancelled"),
+        order("e", status="draft"),
+        order("f", resourceType="MedicationAdministration", status="not-done", effectiveDateTime=NOON),
+        reasons=["proposal", "not to give", "cancelled", "draft", "not-done"],
+    )
+    assert found == [("kept",)]
+
+
+def test_an_order_without_an_end_ends_with_its_stay(read):
+    found = read("prescriptions", "end", stay(), order("a", encounter=link("Encounter", "s")))
+    assert found == [(datetime(2021, 5, 9, 10),)]
+
+
+def test_a_dose_that_has_no_order_counts(read):
+    dose = resource(
+        "MedicationAdministration",
+        "a",
+        status="completed",
+        medicationReference={"display": "Ceftriaxone"},
+        effectivePeriod={"start": NOON, "end": EVENING},
+        dosage={"route": coded(SNOMED, "78421000"), "dose": {"value": 500, "code": "mg"}},
+    )
+    found = read("prescriptions", "drug route dose_grams end", dose)
+    assert found == [("CRO", "intramuscular", 0.5, datetime(2021, 5, 1, 18))]
+
+
+def test_kinds_of_stay(read):
+    found = read(
+        "stays",
+        "stay kind end",
+        stay(),
+        stay("clinic", "AMB"),
+        stay("planned", status="planned"),
+        stay("open", status="in-progress"),
+        stay("unit", partOf=link("Encounter", "s"), serviceType={"text": "Intensive care medicine"}),
+        stay("ward", partOf=link("Encounter", "s"), serviceType={"text": "Cardiology"}),
+        reasons=["not a hospital stay", "planned"],
+    )
+    end = datetime(2021, 5, 9, 10)
+    assert found == [("open", "hospital", None), ("s", "hospital", end), ("unit", "icu", end), ("ward", "ward", end)]
+
+
+def test_a_diagnosis_is_known_once_recorded_and_the_whole_stay_is_over(read):
+    def condition(code, encounter=None, system=ICD, **fields):
+        within = {"encounter": link("Encounter", encounter)} if encounter else {}
+        return resource("Condition", code, code=coded(system, code), **within, **fields)
+
+    found = read(
+        "diagnoses",
+        "code stay known",
+        stay(diagnosis=[{"condition": link("Condition", "A03")}]),
+        stay("ed", "EMER", partOf=link("Encounter", "s"), period={"start": NOON, "end": EVENING}),
+        stay("open", status="in-progress"),
+        condition("A01", "ed", recordedDate=NOON),
+        condition("A02", "s", recordedDate="2021-05-20T08:00:00Z"),
+        condition("A03", onsetDateTime=NOON),
+        condition("B01", "open", recordedDate=NOON),
+        condition("B02", onsetDateTime=NOON),
+        condition("B03", "s", verificationStatus=coded("urn:status", "refuted")),
+        condition("91302008", "s", SNOMED),
+        reasons=["has not ended", "no time of recording", "refuted", "not an ICD code"],
+    )
+    end = datetime(2021, 5, 9, 10)
+    assert found == [("A01", "s", end), ("A02", "s", datetime(2021, 5, 20, 8)), ("A03", "s", end)]
+
+
+def test_results_as_components_or_by_their_specimen_alone(read):
+    def of_specimen(identifier, specimen):
+        fields = {"effectiveDateTime": NOON, "specimen": link("Specimen", specimen)}
+        return resource("Observation", identifier, **fields, **drug_test("Gentamicin", "S"))
+
+    found = read(
+        "susceptibilities",
+        "organism drug result",
+        *(resource("Specimen", name, type={"text": "blood"}) for name in ("one", "two")),
+        culture("a", "Escherichia coli", component=[drug_test("Ampicillin", "R"), drug_test("Cefepime", "SDD")]),
+        culture("b", "Proteus mirabilis", specimen=link("Specimen", "one")),
+        culture("c", "Serratia marcescens", specimen=link("Specimen", "two")),
+        culture("d", "Morganella morganii", specimen=link("Specimen", "two")),
+        of_specimen("e", "one"),
+        of_specimen("f", "two"),
+        reasons=["not linked to an organism"],
+    )
+    assert found == [
+        ("Escherichia coli", "AMP", "R"),
+        ("Escherichia coli", "FEP", "S"),
+        ("Proteus mirabilis", "GEN", "S"),
+    ]
+
+
+def test_a_positive_test_that_heads_its_isolate_is_not_another_isolate(read):
+    isolate = culture("b", "Escherichia coli", code=loinc("11475-1"), issued=DISCHARGE)
+    found = read(
+        "cultures", "specimen organism known", culture("a", "Positive", hasMember=[link("Observation", "b")]), isolate
+    )
+    assert found == [("blood", "Escherichia coli", datetime(2021, 5, 9, 10))]
