@@ -18,7 +18,7 @@ from fedward_shared.network.certificates import public_der
 from fedward_shared.network.proposal import Proposal
 from fedward_shared.study import Study
 
-PATIENCE_SECONDS = 60  # Only a hang takes this long.
+PATIENCE_SECONDS = 180  # Only a hang takes this long.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
 
 

@@ -25,7 +25,7 @@ from fedward_shared.secure_sum.protocol import INVITE, PROTOCOL
 
 log = logging.getLogger(__name__)
 
-_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 5.0
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 2.0
 _GRACE_SECONDS = 3  # For the work in hand, once told to stop. Nothing that is cut short is ever taken as whole.
 _NODE = flower.COORDINATOR_NODE + 1
 

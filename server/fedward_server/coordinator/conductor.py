@@ -23,7 +23,7 @@ from fedward_shared.network.proposal import Acceptance, Invitation, Receipt
 from fedward_shared.secure_sum.protocol import DELIVER, INVITE, PROTOCOL
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_LONGEST_WAIT_SECONDS = 5
+_LONGEST_WAIT_SECONDS, _LONGEST_POLL_SECONDS = 5, 0.25
 
 
 def new_board(plan: Plan) -> Board:
@@ -40,7 +40,7 @@ class Conductor:
     board: Board
     names: Mapping[int, str] | None = None
     patience_seconds: float = math.inf
-    poll_seconds: float = 0.02
+    poll_seconds: float = 0.01
 
     def conduct(self, grid: Grid, context: Context) -> None:
         stuck_since, progress, pauses = time.monotonic(), self.board.status.progress, 0
@@ -96,7 +96,8 @@ class Conductor:
         started = time.monotonic()
         while missing := call.missing(expected()):
             self._check_patience(started, [f"Site {name}: {self.board.status.sites[name]}" for name in missing])
-            time.sleep(self.poll_seconds)
+            # Approval can take days. The longer the wait, the less a late look at it costs.
+            time.sleep(max(self.poll_seconds, min((time.monotonic() - started) / 100, _LONGEST_POLL_SECONDS)))
 
     def _check_patience(self, since: float, causes: list[str]) -> None:
         if time.monotonic() - since > self.patience_seconds:
