@@ -209,6 +209,10 @@ def test_results_as_components_or_by_their_specimen_alone(read):
     ]
 
 
+def test_a_culture_that_is_only_registered_is_not_a_negative_one(read):
+    assert read("cultures", "organism", culture("a", None, status="registered"), reasons=["no result yet"]) == []
+
+
 def test_a_positive_test_that_heads_its_isolate_is_not_another_isolate(read):
     isolate = culture("b", "Escherichia coli", code=loinc("11475-1"), issued=DISCHARGE)
     found = read(

@@ -211,7 +211,8 @@ helpers:
         WHEN NOT regexp_matches(own.answer, '(?i)^no |^negative|not (detected|isolated)|^absent')
           THEN own.answer END AS organism,
       coalesce(own.set_aside, whole.set_aside,
-        CASE WHEN organism = 'CANCELLED' THEN 'status cancelled' END) AS set_aside
+        CASE WHEN organism = 'CANCELLED' THEN 'status cancelled'
+          WHEN own.status = 'registered' THEN 'no result yet' END) AS set_aside
     FROM tests own JOIN ancestry USING (id) JOIN tests whole ON whole.id = above
     ORDER BY steps DESC, whole.part
 
