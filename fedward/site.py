@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedward.api import Place
+from fedward.exports import check, draft
 from fedward_shared.errors import FedwardError
 
 if TYPE_CHECKING:
     from fedward_client.hospital.folder import Membership
     from fedward_client.hospital.ledger import Account
 
-__all__ = ["Health", "approve", "health", "init", "join", "ledger", "rekey", "run", "withdraw"]
+__all__ = ["Health", "approve", "check", "draft", "health", "init", "join", "ledger", "rekey", "run", "withdraw"]
 
 
 @dataclass(frozen=True)

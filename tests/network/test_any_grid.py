@@ -13,6 +13,8 @@ from fedward_server.coordinator.authority import Authority
 from fedward_server.coordinator.conductor import Conductor, new_board
 from fedward_server.coordinator.plan import Plan
 from fedward_shared.flower import COORDINATOR_NODE, new_context, unwrap, wrap
+from fedward_shared.network.proposal import Invitation
+from fedward_shared.secure_sum.protocol import PROTOCOL, RefusedError
 from fedward_simulations.grid import InProcessGrid
 from network.consortium import Consortium, model_in
 
@@ -80,3 +82,16 @@ def test_a_node_cannot_accept_under_another_sites_name(pair):
 
     with pytest.raises(FedwardError, match="answered as B without that site's key"):
         conduct(pair, [Forgetful(pair.sites["A"]), impostor])
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [(cohorts.patients(9), "fewer patients"), (cohorts.patients(50)[["id"]], "cannot read its records")],
+)
+def test_a_site_with_too_few_patients_or_unusable_records_releases_nothing(pair, table, cause):
+    table.to_csv(pair.tables["B"], index=False)
+    plan = Plan.begin(Authority(pair.hub), pair.proposal().study, pair.folder, pair.out, False)
+    invitation = Invitation(protocol=PROTOCOL, run=plan.run, proposal=plan.proposal).model_dump_json().encode()
+    with pytest.raises(RefusedError) as error:
+        Reception(Hospital(pair.sites["B"])).actions["invite"](invitation)
+    assert cause in error.value.refusal.sentence and not site.ledger(pair.sites["B"]).entries

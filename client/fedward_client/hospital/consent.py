@@ -14,7 +14,8 @@ def describe(proposal: Proposal, site: str, approved: Iterable[Proposal]) -> str
         f"{name}{' (this site)' * (name == site)}, key {fingerprint(key)}"
         for name, key in sorted(proposal.roster.items())
     ]
-    sections = {
+    sections = {  # The longest comes first, so that the warnings are still on the screen at the end.
+        "Which features are used": [", ".join(proposal.study.layout.features) + "."],
         "Who takes part": [*members, "Compare the keys with the other sites: whoever holds them all can unmask yours."],
         "What is computed": _computed(proposal.study),
         "What leaves this site": _leaves(proposal.study),
@@ -33,8 +34,8 @@ def _computed(study: Study) -> Iterator[str]:
     layout = study.layout
     target = f"is '{layout.positive}'" if layout.positive else f"is one of {', '.join(layout.class_names)}"
     if study.task:
-        yield f"The task '{study.task.name}' turns this site's records into cases, here at the site."
-    yield f"A prediction of whether '{layout.label}' {target}, from: {', '.join(layout.features)}."
+        yield f"The task '{study.task.name}' makes cases of the records, here at the site. Its options are in proposal.json."
+    yield f"A prediction of whether the label '{layout.label}' {target}, from those {len(layout.features)} features."
     if study.period:
         yield f"Only cases from {study.period.start or 'the beginning'} to {study.period.end or 'the end'} count."
     for name, options in study.models.items():
@@ -81,6 +82,7 @@ def _risks(proposal: Proposal, approved: Iterable[Proposal]) -> Iterator[str]:
         "If a study is run both with and without a site, the difference shows that site's own totals, such as its "
         "number of cases. A site that is held out is not asked again, so agree on that with the coordinator now."
     )
+    yield "The approval also covers later runs of this study on newer records, until `fedward site withdraw`."
     for earlier in approved:
         if earlier.study.layout == study.layout and len(different := names ^ set(earlier.roster)) == 1:
             yield (

@@ -28,7 +28,7 @@ data: {data}  # A table or a site folder. A relative path starts at this folder.
 policy:  # No study is answered outside these limits, even if approved.
   privacy: [guarded]  # Add `exact` to allow totals without noise, from which single patients can be read.
   min_sites: 2  # The fewest sites whose numbers are summed, this one included.
-  min_patients: 10  # The smallest group of patients that a study may describe.
+  min_patients: 10  # The smallest group that a study may describe, and the fewest that this site takes part with.
   named_in_report: false  # Whether a report may show this site's own figures under its name.
 # proxy: http://proxy.example.org:3128  # For HTTPS CONNECT. By default, the variable HTTPS_PROXY.
 # coordinator: [hub.example.org:8443]  # By default, the addresses in the certificate.
@@ -87,7 +87,9 @@ class Hospital:
         if not data.exists():
             raise FedwardError(f"{data}: there is no such file or folder. Give a table or a site folder as --data.")
         if hospital._key.exists() or hospital.settings_file.exists():
-            raise FedwardError(f"{folder}: it already has a site.yaml or a key. Choose a new folder.")
+            raise FedwardError(
+                f"{folder}: it already has a site.yaml or a key. Choose a new folder, apart from the export."
+            )
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = Path(os.path.abspath(data))  # noqa: PTH100  # A link such as `latest` must stay a link.
         path = path.relative_to(folder.absolute()) if path.is_relative_to(folder.absolute()) else path

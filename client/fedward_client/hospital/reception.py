@@ -16,7 +16,7 @@ from fedward_client.hospital.scope import Scope
 from fedward_client.site import Site
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import replacing
-from fedward_shared.network.certificates import public_der, write_durably
+from fedward_shared.network.certificates import public_der
 from fedward_shared.network.proposal import Delivery, Invitation, Proposal, Receipt
 from fedward_shared.secure_sum.protocol import DELIVER, HELLO, INVITE, KEYS, PROTOCOL, SUM, Refusal, RefusedError
 
@@ -33,6 +33,9 @@ def open_gate(hospital: Hospital, proposal: Proposal, ledger: Ledger) -> Gate:
     for note in notes:
         log.warning("%s", note)
     site = Site(study, cases, settings.name)
+    patients = len(site.cohort("test").starts) + study.trains * len(site.cohort("development").starts)
+    if patients < settings.policy.min_patients:  # The other sites could subtract their way down to so few.
+        raise RefusedError(Refusal.FEW, "The site has fewer patients for this study than policy.min_patients.")
     return Gate(site, identity, proposal.keys(), settings.policy, Scope(site), ledger)
 
 
@@ -136,8 +139,7 @@ class Reception:
         folder = self._hospital.results / delivery.run
         if not folder.exists():  # What has arrived is never replaced.
             with _refusing(Refusal.DISK, OSError), replacing(folder) as new:
-                for name, text in delivery.files.items():
-                    write_durably(new / name, text.encode())
+                delivery.unpack(new)
         self._ledger.add("receipt", reply := Receipt(site=self._hospital.settings.name).model_dump_json().encode())
         self.tell(f"Run {delivery.run} has finished. Its models and report are in {folder}.")
         return reply

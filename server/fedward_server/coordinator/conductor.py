@@ -17,7 +17,7 @@ from fedward_server.coordinator.roll_call import RollCall
 from fedward_server.federation import PausedError
 from fedward_server.journal import Journal
 from fedward_server.results import Outcome, Traffic
-from fedward_server.run_folder import gather, write_run
+from fedward_server.run_folder import gather
 from fedward_shared.errors import FedwardError
 from fedward_shared.network.proposal import Acceptance, Invitation, Receipt
 from fedward_shared.secure_sum.protocol import DELIVER, INVITE, PROTOCOL
@@ -66,21 +66,21 @@ class Conductor:
         plan, roster, nodes = self.plan, list(self.plan.proposal.roster), {}
 
         def keep(outcome: Outcome, traffic: Traffic) -> None:
-            write_run(plan.result, outcome, gather(outcome, roster, traffic, {}), overwrite=False)
+            plan.keep(outcome, gather(outcome, roster, traffic, {}))
 
-        if not plan.result.exists():
+        if not plan.is_trained:
             accepted = self._invite(grid, plan.whole_roster)
             plan.check_records({reply.site: reply.records for reply in accepted.values()})
             self.board.enter("training")
             nodes = {node: reply.site for node, reply in accepted.items()}
             app = server_app(plan.proposal.study, roster, self.board.advance, keep, Journal(plan.journal), nodes)
             app(grid, context)
-        plan.publish()
+        plan.publish(delivery := plan.delivery())
         self.board.enter("delivering")
         if self.names is None and not nodes:
             nodes = {node: reply.site for node, reply in self._invite(grid, plan.admitted).items()}
         known = nodes if self.names is None else self.names
-        self._await(RollCall(grid, DELIVER, plan.delivery(), Receipt, known, self.board), plan.admitted)
+        self._await(RollCall(grid, DELIVER, delivery, Receipt, known, self.board), plan.admitted)
         plan.finish()
         self.board.enter("finished")
 

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import shutil
+import tempfile
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +14,8 @@ from pydantic import ValidationError
 from fedward_server.coordinator.authority import Authority
 from fedward_server.existing import pin
 from fedward_server.journal import Journal
-from fedward_server.run_folder import check_free
+from fedward_server.results import Outcome, Results
+from fedward_server.run_folder import check_free, write_run
 from fedward_shared.documents import Format
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import replacing
@@ -48,7 +50,7 @@ class Plan:
         except ValidationError:
             raise FedwardError(f"{folder / _PLAN}: the file is damaged. Start afresh with --overwrite.") from None
         self.run, self.proposal, self.out = self._stored.run, self._stored.proposal, self._stored.out
-        self.journal, self.result = folder / "journal", folder / "result"
+        self.journal, self._result = folder / "journal", folder / "result.json"
 
     @classmethod
     def begin(cls, authority: Authority, study: Study, study_folder: Path, out: Path, overwrite: bool) -> Self:
@@ -96,26 +98,35 @@ class Plan:
         elif changed := [name for name, token in self._stored.records.items() if tokens[name] != token]:
             raise FedwardError(*(f"Site {name}: {Refusal.CHANGED.sentence}" for name in changed))
 
-    def publish(self) -> None:
-        """Copy the result to `out`, unless an earlier process got that far."""
-        published = self.out / RESULTS
-        if not (published.is_file() and self._files(self.out) == self._files(self.result)):
-            with replacing(self.out) as new:
-                for name, content in self._files(self.result).items():
-                    write_durably(new / name, content)
-                check_free(self.out, self._stored.overwrite)
+    def keep(self, outcome: Outcome, results: Results) -> None:
+        """Hold the run's folder as one file, which is whole if it is there."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            write_run(draft := Path(scratch, "run"), outcome, results, overwrite=False)
+            files = {name: content.decode() for name, content in _files_in(draft).items()}
+        delivery = Delivery(run=self.run, proposal=self.proposal.digest(), files=files)
+        write_durably(self._result, delivery.model_dump_json().encode())
+
+    @property
+    def is_trained(self) -> bool:
+        return self._result.exists()
 
     def delivery(self) -> Delivery:
-        files = {name: content.decode() for name, content in self._files(self.result).items()}
-        return Delivery(run=self.run, proposal=self.proposal.digest(), files=files)
+        return Delivery.model_validate_json(self._result.read_bytes())
+
+    def publish(self, delivery: Delivery) -> None:
+        """Write the run's folder at `out`, unless an earlier process got that far."""
+        if not ((self.out / RESULTS).is_file() and _files_in(self.out) == delivery.contents()):
+            with replacing(self.out) as new:
+                delivery.unpack(new)
+                check_free(self.out, self._stored.overwrite)
 
     def finish(self) -> None:
         (self._folder / _PLAN).unlink()
         shutil.rmtree(self._folder)
 
-    @staticmethod
-    def _files(folder: Path) -> dict[str, bytes]:
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+def _files_in(folder: Path) -> dict[str, bytes]:
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def _folder_for(authority: Authority, out: Path) -> Path:

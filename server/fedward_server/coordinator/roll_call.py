@@ -20,7 +20,7 @@ from fedward_shared.secure_sum.protocol import INVITE, Refusal
 Reply = TypeVar("Reply", bound=Receipt)
 
 _RETRY_SECONDS = 1.0
-_REREAD_SECONDS = 15.0  # A site that cannot read its records would otherwise do nothing but try.
+_REREAD_SECONDS = 15.0  # After a refusal that took reading the records, or the site would do nothing else.
 _READING_FROM_SECONDS = 1.0  # A site refuses at once, so one that takes longer has approved.
 
 
@@ -74,7 +74,7 @@ class RollCall(Generic[Reply]):
             if (refusal := refusal_in(reply)) == Refusal.FAILED:
                 raise FedwardError(f"Site {name}: {Refusal.FAILED.sentence}")
             self._board.site(name, refusal.sentence if refusal else ABSENT)
-            return _REREAD_SECONDS if refusal == Refusal.RECORDS else _RETRY_SECONDS
+            return _REREAD_SECONDS if refusal in (Refusal.RECORDS, Refusal.FEW) else _RETRY_SECONDS
         agreed = self.agreed[node] = parse_reply(self._kind, unwrap(reply), name)
         check_name(self._names.get(node, agreed.site), agreed.site)
         self._board.site(agreed.site, "approved and ready" if self._inviting else "has the results")

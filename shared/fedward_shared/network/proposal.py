@@ -1,6 +1,7 @@
 """The messages around a run: what a site is asked to approve, and what it receives at the end."""
 
 import hashlib
+from pathlib import Path
 from typing import Annotated
 
 from cryptography.exceptions import InvalidSignature
@@ -10,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import load_der_public_key
 from pydantic import AfterValidator, ConfigDict, Field
 
 from fedward_shared.documents import Format
-from fedward_shared.network.certificates import PrivateKey, SiteName
+from fedward_shared.network.certificates import PrivateKey, SiteName, write_durably
 from fedward_shared.query import MAX_SITES, Wire
 from fedward_shared.secure_sum.masks import Roster
 from fedward_shared.study import Study
@@ -92,3 +93,10 @@ class Delivery(Wire):
     run: RunId
     proposal: Digest
     files: Annotated[dict[Annotated[str, AfterValidator(_inside)], str], Field(min_length=1, max_length=10_000)]
+
+    def contents(self) -> dict[str, bytes]:
+        return {name: text.encode() for name, text in self.files.items()}
+
+    def unpack(self, folder: Path) -> None:
+        for name, content in self.contents().items():
+            write_durably(folder / name, content)

@@ -55,6 +55,7 @@ class Refusal(IntEnum):
     CHANGED = 109
     DISK = 110
     ROSTER = 111
+    FEW = 112
 
     @property
     def sentence(self) -> str:
@@ -74,6 +75,7 @@ _SENTENCES = {
     Refusal.CHANGED: "Its records have changed since the run began. Restore them and resume, or start afresh.",
     Refusal.DISK: "It cannot write to its disk, which may be full. The run goes on once it can.",
     Refusal.ROSTER: "The roster does not have its name with its key. Admit the site's current request.",
+    Refusal.FEW: "It has fewer patients for this study than its policy asks for. Widen the study, or leave it out.",
 }
 
 
