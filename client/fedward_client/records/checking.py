@@ -10,7 +10,7 @@ import numpy as np
 from fedward_client.cases import Cases
 from fedward_client.records.audit import Audit, CodeUse, Counts, commonest
 from fedward_client.records.model import SCHEMAS, Records
-from fedward_client.records.suggestions import likelier_units, suggest_concept
+from fedward_client.records.suggestions import likelier_units, suggest_concept, suggest_drug
 from fedward_client.records.units import unit_of
 from fedward_shared.table import Table
 from fedward_shared.vocabulary.concepts import Concept
@@ -77,6 +77,9 @@ class Check:
             if not suggestion and not any(unit_of(concept, usual.unit) for concept in concepts.values()):
                 suggestion = suggest_concept(code, usual.label, "", concepts)
             unmapped.append(Unmapped(code, rows, usual.label, usual.unit, suggestion))
+        warnings = [*audit.remarks, *filter(None, (_doubt(use, concepts[use.concept or ""]) for use in mapped))]
+        if missed := [rows for name, rows in audit.unknown.get("drug", {}).items() if suggest_drug(name)]:
+            warnings.append(f"{sum(missed):,} rows with an unknown drug may be antibacterials. Map them under `names`.")
         tables = [name for name in SCHEMAS if name in audit.read]
         return cls(
             read={name: audit.read[name] for name in tables},
@@ -86,7 +89,7 @@ class Check:
             mapped=tuple(mapped),
             unmapped=tuple(sorted(unmapped, key=lambda entry: (-entry.rows, entry.code))),
             unknown={column: dict(commonest(names)) for column, names in audit.unknown.items()},
-            warnings=(*audit.remarks, *filter(None, (_doubt(use, concepts[use.concept or ""]) for use in mapped))),
+            warnings=tuple(warnings),
         )
 
     def map_to_edit(self, limit: int | None = None) -> str:
@@ -103,7 +106,10 @@ class Check:
         lines += ["names:"] * bool(self.unknown)
         for column, names in self.unknown.items():
             lines.append(f"  {column}:")
-            lines += [f"    # {quoted(name)}: NAME  # {rows:,} rows" for name, rows in list(names.items())[:limit]]
+            # An export has hundreds of other drugs, so those that look like an antibacterial come first.
+            likely = {name: suggest_drug(name) if column == "drug" else None for name in names}
+            for name in sorted(names, key=lambda name: not likely[name])[:limit]:
+                lines.append(f"    # {quoted(name)}: {likely[name] or 'NAME'}  # {names[name]:,} rows")
         return "".join(f"{line}\n" for line in lines)
 
 

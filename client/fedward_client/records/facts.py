@@ -93,8 +93,8 @@ def _stays(rows: Rows) -> Columns:
 
 
 def _prescriptions(rows: Rows) -> Columns:
-    drug = _needed(rows, "drug")
-    columns, end, given = _fact(rows, "drug", planned=True), _end(rows), pc.fill_null(_flag(rows, "given"), False)
+    columns, drug = _fact(rows, "drug", planned=True), _needed(rows, "drug")
+    end, given = _end(rows), pc.fill_null(_flag(rows, "given"), False)
     # An order that is stopped before its first dose still shows that infection was suspected.
     backwards = end < columns["time"]
     rows.note(backwards, "that stop before they start, read as stopping at their start")

@@ -7,7 +7,6 @@ import glob
 import gzip
 import io
 import re
-import shutil
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -193,8 +192,9 @@ class Stage:
                     with joined[shape].open("ab") as target:
                         target.write(rows.encode())
                     continue
-                # DuckDB wants UTF-8, with one kind of line end.
+                # DuckDB wants UTF-8, with one kind of line end, and no lines of spaces alone.
                 tidy = encoding == "utf-8-sig" and text.count("\r") in (0, text.count("\n"))
+                tidy = tidy and not re.search(r"\n +\r?\n", text)
                 path = file if tidy else self._recoded(file, encoding)
                 pieces.append(_csv(path, layout, file, quoted=entry.quoted == "always" or layout.delimiter != "\t"))
             except (OSError, EOFError, zlib.error, csv.Error, UnicodeError):
@@ -204,7 +204,7 @@ class Stage:
     def _recoded(self, file: Path, encoding: str) -> Path:
         path = next(self._names)
         with io.TextIOWrapper(_open(file), encoding) as text, path.open("w", encoding="utf-8") as target:
-            shutil.copyfileobj(text, target)
+            target.writelines(line if line.strip(" \n") else "\n" for line in text)
         self.originals[str(path)] = file
         return path
 

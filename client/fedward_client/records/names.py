@@ -35,7 +35,8 @@ SPELLINGS: dict[str, dict[str | None, str]] = {
         "intramuscular": "im, i m, intramuskular",
         "oral": "po, p o, vo, per os, by mouth, po ng, ng, enteral, nasogastric",
         OTHER: "topical, tp, inhaled, inhalation, ih, neb, rectal, pr, vaginal, vg, subcutaneous, sc, intraperitoneal, "
-        "ip, ophthalmic, both eyes, left eye, right eye, ou, os, od, otic, nasal, nu, lock, dwell",
+        "ip, ophthalmic, both eyes, left eye, right eye, left ear, right ear, both ears, "
+        "ou, os, od, otic, nasal, nu, lock, dwell",
     },
     "result": {
         "S": "susceptible, sensitive, sensibel, sensivel, sdd, susceptible dose dependent",

@@ -76,6 +76,7 @@ class NumberReader:
             return np.nan, BLANK
         if text in _YES_OR_NO:
             return _YES_OR_NO[text], YES_OR_NO
+        text = f"-{text[:-1]}" if text.endswith("-") else text  # As SAP writes a negative number.
         bound = _BOUND.match(text)
         found = readings(text[bound.end() :] if bound else text.removeprefix("="))
         if not found or not np.isfinite(list(found.values())).all():

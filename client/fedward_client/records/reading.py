@@ -88,7 +88,7 @@ class _Site:
         listed = np.concatenate([people["patient"] for people in rows["patients"]]) if rows["patients"] else None
         ids, places = self.roll.call(listed)
         if not ids:
-            raise FedwardError("the export holds no patients. Check `path`, and the queries.")
+            raise FedwardError("the export holds no patients. Check `path`, and the queries.", *audit.notes())
         streams = [concept for _, concept in self.streams]
         observations = order_observations(self.pile, places, streams, sorted(self.concepts), audit)
         return Records(observations=observations, **join_facts(rows, ids, places, observations, audit)), audit

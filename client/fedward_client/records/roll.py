@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedward_client.records.model import SCHEMAS
-from fedward_client.tables.cells import MISSING
 from fedward_shared.errors import FedwardError
 
 _BITS = {table: 1 << place for place, table in enumerate(SCHEMAS)}
@@ -24,13 +23,10 @@ class Roll:
         self._tables: Any = np.zeros(0, np.int16)
 
     def numbers(self, ids: Sequence[str], table: str) -> NDArray[np.int32]:
-        """Return each id's number, or -1 for a blank one."""
         known = self._numbers
-        numbers = np.array(
-            [-1 if own.lower() in MISSING else known.setdefault(own, len(known)) for own in ids], np.int32
-        )
+        numbers = np.array([known.setdefault(own, len(known)) for own in ids], np.int32)
         self._tables = np.pad(self._tables, (0, len(known) - len(self._tables)))
-        self._tables[numbers[numbers >= 0]] |= _BITS[table]
+        self._tables[numbers] |= _BITS[table]
         return numbers
 
     def call(self, listed: NDArray[np.int32] | None) -> tuple[list[str], NDArray[np.int32]]:

@@ -1,5 +1,6 @@
 """One batch of a table's rows, read a column at a time, with a count of whatever happens to them."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fedward_client.records.numbers import NumberReader, Numbers
 from fedward_client.records.roll import Roll
 from fedward_client.records.source import Source
 from fedward_client.records.times import Clock, Instants, Times
-from fedward_client.tables.cells import as_text, distinct
+from fedward_client.tables.cells import MISSING, as_text, distinct
 from fedward_client.tables.files import Column
 from fedward_shared.arrays import Bools, Ints
 from fedward_shared.errors import FedwardError, Problems
@@ -100,13 +101,17 @@ class Rows:
     def patients(self) -> Any:
         self.require("patient")
         ids, places = self.texts("patient")
-        numbers = self.reader.roll.numbers(ids, self.table)[places]
-        self.drop(numbers < 0, "with no patient")
-        return numbers
+        self.drop(np.array([own.lower() in MISSING for own in ids])[places], "with no patient")
+        if self.table != "patients":  # A row of totals has no time, and its first cell is no patient.
+            self.require("time")
+            self.drop(np.asarray(self.column("time").is_null()), "with no time")
+        seen, numbers = np.zeros(len(ids), np.bool_), np.full(len(ids), -1, np.int32)
+        seen[places[self.keep]] = True
+        numbers[seen] = self.reader.roll.numbers(list(compress(ids, seen)), self.table)
+        return numbers[places]
 
     def when(self, delay: Any, planned: bool = False) -> tuple[Times, Instants]:
         """Return `time`, and when it became known: by default `delay` later. Only a `planned` fact is known sooner."""
-        self.require("time")
         time, stated = self.times("time"), self.times("known")
         self.drop(time.unreadable | stated.unreadable, UNREADABLE_TIME)
         self.drop(np.isnat(time.start), "with no time")

@@ -126,9 +126,15 @@ class _Heading(Section):
     tables: Any = None
 
 
+def _site_file(folder: Path) -> Path:
+    if not (folder / SITE_FILE).is_file():
+        raise FedwardError(f"{folder}: there is no {SITE_FILE} here. Write one with `fedward site draft {folder}`.")
+    return folder / SITE_FILE
+
+
 def names_records(folder: Path) -> bool:
     """Whether a site folder holds raw records, and not a ready table."""
-    heading = _Heading.read(folder / SITE_FILE)
+    heading = _Heading.read(_site_file(folder))
     return bool(heading.source not in (None, "table") or heading.combine or heading.tables)
 
 
@@ -138,9 +144,7 @@ def shipped_sources() -> list[str]:
 
 def load_sources(folder: Path) -> list[Source]:
     """Return the sources that a site combines, each with all that it extends, and with an absolute `path`."""
-    file = folder / SITE_FILE
-    if not file.is_file():
-        raise FedwardError(f"{folder}: there is no {SITE_FILE} here. Write one with `fedward site draft {folder}`.")
+    file = _site_file(folder)
     sources = _flatten(Source.read(file), (file.resolve(),))
     if not all(any(source.tables.values()) for source in sources):
         raise FedwardError(f"{file}: it names no `source` and has no `tables`. Add one, such as `source: plain`.")

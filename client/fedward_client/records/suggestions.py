@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 
-from rapidfuzz import fuzz
+from rapidfuzz import fuzz, process
 
 from fedward_client.records.audit import CodeUse
 from fedward_client.records.units import unit_key, unit_of
 from fedward_shared.vocabulary.concepts import Concept
+from fedward_shared.vocabulary.drugs import DRUGS, drug_code
 from fedward_shared.vocabulary.spelling import words
 
 MIN_VALUES = 10  # The median of fewer says little, and comes close to showing one patient's value.
@@ -15,7 +16,7 @@ _FILLER = frozenset(["serum", "plasma", "blood", "whole", "level", "value", "lab
 # With one of these words, a familiar name is another measurement.
 _ELSEWHERE = frozenset(["urine", "urin", "urina", "csf", "fluid", "pleural", "ascites", "ionized", "ionised", "free"])
 _ELSEWHERE |= {"alarm", "ratio", "clearance", "set", "site", "goal"}
-_LIKELY = 80
+_LIKELY, _MISSPELT = 80, 88  # Likeness, out of 100.
 _FAR = 1.75  # A cohort's median is seldom this many times beyond the normal range, even in intensive care.
 
 
@@ -30,6 +31,17 @@ def suggest_concept(code: str, label: str, unit: str, concepts: Mapping[str, Con
             scores[name] = max((_likeness(text, synonym) for text in texts for synonym in known), default=0)
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and scores[best] >= _LIKELY else None
+
+
+def suggest_drug(text: str) -> str | None:
+    """Return the antibacterial that some word of an unknown drug's name spells, or nearly does."""
+    names = {code: drug.name.lower() for code, drug in DRUGS.items()}
+    for word in words(text):
+        if len(word) > 5:
+            close = process.extractOne(word, names, scorer=fuzz.ratio, score_cutoff=_MISSPELT)
+            if code := drug_code(word) or (close and close[2]):
+                return str(code)
+    return None
 
 
 def _telling(text: str) -> list[str]:

@@ -27,6 +27,10 @@ def test_a_censored_value_is_read_as_its_bound(tmp_path):
     assert counted(audit.adjusted, "observations", "read as their bound") == 4
 
 
+def test_a_minus_may_come_last(tmp_path):
+    assert values(read_site(tmp_path, observations=results("base_excess", "3,5-", "\u22122", "+1"))[0]) == [-3.5, -2, 1]
+
+
 def test_words_are_set_aside_and_never_shown(tmp_path):
     table = results("potassium", "haemolysed", "4.1", "", "yes", "inf", "3-5", "1e999")
     records, audit = read_site(tmp_path, observations=table)

@@ -1,7 +1,9 @@
 """`fedward site check` and `fedward site draft`."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -9,8 +11,10 @@ import yaml
 from exports import NOON, at, column, results, write_site
 from fedward.exports import check, draft
 from fedward_client.records.reading import read_records
+from fedward_client.records.source import Source
 from fedward_client.records.suggestions import suggest_concept
 from fedward_shared.errors import FedwardError
+from fedward_shared.study import Study
 from fedward_shared.vocabulary.concepts import CONCEPTS
 
 LOCAL = f"""
@@ -48,6 +52,20 @@ def test_the_map_that_check_writes_can_be_included(tmp_path):
     (tmp_path / "codes.yaml").write_text(edited)
     assert check(tmp_path).kept == {"observations": 4, "prescriptions": 1}
     assert fedward("check", tmp_path, "--out", tmp_path / "codes.yaml").returncode == 2
+
+
+def test_a_misspelt_antibacterial_stands_out_among_other_drugs(tmp_path):
+    rows = [f"{patient},{NOON},{drug}" for patient, drug in enumerate(["Heparin", "Heparin", "Meropnem 1 g"])]
+    found = check(write_site(tmp_path, prescriptions="\n".join(["patient,time,drug", *rows])))
+    assert found.map_to_edit(limit=1).splitlines()[-1] == '    # "Meropnem 1 g": MEM  # 1 rows'
+    assert "may be antibacterials" in found.warnings[0]
+
+
+def test_the_manuals_examples_are_sources_and_studies():
+    manual = Path(__file__).parents[3] / "docs/records.md"
+    examples = [yaml.safe_load(text) for text in re.findall(r"```yaml\n(.*?)```", manual.read_text(), re.DOTALL)]
+    kinds = [type((Study if "task" in example else Source).parse(example, manual.name)) for example in examples]
+    assert set(kinds) == {Source, Study}
 
 
 @pytest.mark.parametrize(

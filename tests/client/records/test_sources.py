@@ -33,7 +33,9 @@ SAVED = {
     "byte-order mark": {"observations.csv": CLEAN.encode("utf-8-sig")},
     "UTF-16 with tabs": {"observations.tsv": CLEAN.replace(",", "\t").encode("utf-16")},
     "header case and spaces": {"observations.csv": CLEAN.replace(HEADER, HEADER.upper()).replace(",", ", ").encode()},
-    "title and blank rows": {"observations.csv": f"Laboratory export\n\n{HEADER}{FIRST}\n,,,,\n{SECOND}\n\n".encode()},
+    "title and blank rows": {
+        "observations.csv": f"Laboratory export\n\n{HEADER}{FIRST}  \n,,,,\n{SECOND}\nTotal,,,126,".encode()
+    },
     "mixed line ends": {"observations.csv": f"{HEADER}{FIRST.strip()}\r\n{SECOND}".encode()},
     "quotes": {"observations.csv": ('"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"').encode()},
     "gzip": {"observations.csv.gz": gzip.compress(CLEAN.encode())},
