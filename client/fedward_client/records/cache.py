@@ -12,9 +12,9 @@ import shutil
 import time
 import zoneinfo
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 
 import fedward_client
@@ -34,6 +34,20 @@ _CHANGES_BY_ITSELF = re.compile(
 )
 CLIENT, SHARED = Path(fedward_client.__file__).parent, Path(fedward_shared.__file__).parent
 _AUDIT, _ORIGIN = "audit.json", "origin"
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def release_digest(client: Path, shared: Path) -> str:
+    folders = client / "records", client / "tables", shared / "vocabulary"
+    code = [*sorted(file for folder in folders for file in folder.glob("*.py")), shared / "table.py"]
+    return _digest(repr((duckdb.__version__, pa.__version__, [file.read_bytes() for file in code])).encode())
+
+
+# Taken on import, since a process that outlives an upgrade still runs the old code.
+RELEASE = release_digest(CLIENT, SHARED)
 
 
 def cache_folder() -> Path:
@@ -56,16 +70,16 @@ def export_digest(sources: Sequence[Source], files: Sequence[Path]) -> str:
     time.sleep(max(0, min(newest / 1e9 + tick_seconds - time.time(), tick_seconds)))
     marks = [(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
     said = [source.model_dump_json() for source in sources], list(map(str, files)), marks
-    digest = hashlib.sha256(repr((said, version("duckdb"), pa.__version__)).encode())
-    code = [
-        file
-        for folder in (CLIENT / "records", CLIENT / "tables", SHARED / "vocabulary")
-        for file in folder.glob("*.py")
-    ]
     zones = [Path(root, source.time_zone) for source in sources if source.time_zone for root in zoneinfo.TZPATH]
-    for file in (*sorted(code), SHARED / "table.py", *filter(Path.is_file, zones)):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:32]
+    return _digest(repr((said, RELEASE, [zone.read_bytes() for zone in zones if zone.is_file()])).encode())
+
+
+def forget(folder: Path) -> None:
+    shutil.rmtree(_site_entries(folder), ignore_errors=True)
+
+
+def _site_entries(folder: Path) -> Path:
+    return cache_folder() / _digest(os.fsencode(folder.resolve()))
 
 
 class Entry:
@@ -74,8 +88,7 @@ class Entry:
     def __init__(self, folder: Path, export: str, concepts: Mapping[str, Concept]) -> None:
         self._origin, self._export = os.fsencode(folder.resolve()), export
         meanings = repr(sorted((name, concept.model_dump_json()) for name, concept in concepts.items()))
-        site = cache_folder() / hashlib.sha256(self._origin).hexdigest()[:32]
-        self._path = site / f"{export}-{hashlib.sha256(meanings.encode()).hexdigest()[:32]}"
+        self._path = _site_entries(folder) / f"{export}-{_digest(meanings.encode())}"
 
     def load(self) -> tuple[Records, Audit] | None:
         try:

@@ -27,7 +27,7 @@ UNCLEAR = "unclear"  # Stands for the unit of rows that state none, where their 
 _CORRECTIONS = ("corrected", "amended", "c")
 _WITHDRAWN = ("cancelled", "canceled", "entered-in-error", "enteredinerror", "deleted", "x", "d", "w")
 _SAMPLE = 2_000
-_ROUNDING = 1e-9  # A value on a limit in one unit can lie a hair beyond it in another.
+_ROUNDING = 2e-7  # A value on a limit can lie this share beyond it, in single precision or in another unit.
 
 
 @dataclass
@@ -193,7 +193,7 @@ class ObservationReader:
 
 
 def _within(values: NDArray[np.float64], low: Any, high: Any) -> Bools:
-    within: Bools = (values >= low - _ROUNDING) & (values <= high + _ROUNDING)
+    within: Bools = (values >= low - abs(low) * _ROUNDING) & (values <= high + abs(high) * _ROUNDING)
     return within
 
 

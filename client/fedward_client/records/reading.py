@@ -50,6 +50,8 @@ def read_audited(folder: Path, concepts: Mapping[str, Concept] = NO_CONCEPTS) ->
             records, audit = found or _Site(concepts, Pile(scratch)).read(sources, files)
         if digest and not found and digest == cache.export_digest(sources, every):
             cache.Entry(folder, digest, concepts).save(records, audit)
+    if not digest:
+        cache.forget(folder)
     audit.remarks += _unread(sources, set(every))
     return records, audit
 

@@ -81,6 +81,12 @@ def test_fio2_as_a_fraction_and_as_a_percentage(tmp_path):
     assert counted(audit.set_aside, "observations", "outside its limits") == 2
 
 
+def test_a_limit_in_single_precision_is_within_the_limits(tmp_path):
+    table = pa.table({"patient": ["1"], "time": [NOON], "code": ["fio2"], "value": np.float32([0.21])})
+    pyarrow.parquet.write_table(table, tmp_path / "observations.parquet")
+    assert column(read_site(tmp_path)[0].observations, "value") == [21]
+
+
 def test_the_stated_unit_wins_over_the_code_and_an_impossible_one_is_set_aside(tmp_path):
     table = results("2160-0", ("88.4", "µmol/l"), ("1.1", "mg/dL"), ("1.2", "mmHg"))
     records, audit = read_site(tmp_path, observations=table)

@@ -55,7 +55,7 @@ def test_a_new_file_setting_concept_or_release_is_seen(site, readings, monkeypat
     assert len(readings) == 4
     release = shutil.copytree(cache.CLIENT, site.parent / "release", ignore=shutil.ignore_patterns("__pycache__"))
     (release / "records/units.py").write_text("")
-    monkeypatch.setattr(cache, "CLIENT", release)
+    monkeypatch.setattr(cache, "RELEASE", cache.release_digest(release, cache.SHARED))
     read_records(site)
     assert len(readings) == 5
 
@@ -70,9 +70,18 @@ def test_an_export_that_changes_while_it_is_read_is_not_cached(site, monkeypatch
 @pytest.mark.parametrize(
     "settings", [{"cache": False}, {"tables": {"stays": "SELECT '1' AS patient, current_date AS time"}}]
 )
-def test_some_sources_are_never_cached(site, settings):
+def test_some_sources_are_never_cached_and_lose_their_earlier_copy(site, settings):
+    read_records(site)
     read_records(write_site(site, settings))
     assert not entries()
+
+
+def test_a_linked_file_is_read_and_a_change_to_its_target_is_seen(site, tmp_path):
+    target = (site / "observations.csv").rename(tmp_path / "elsewhere.csv")
+    (site / "observations.csv").symlink_to(target)
+    assert column(read_records(site)[0].observations, "value") == [120]
+    target.write_text(results("sbp", "99"))
+    assert column(read_records(site)[0].observations, "value") == [99]
 
 
 def test_a_damaged_entry_is_replaced(site, readings):
