@@ -34,7 +34,7 @@ def _computed(study: Study) -> Iterator[str]:
     layout = study.layout
     target = f"is '{layout.positive}'" if layout.positive else f"is one of {', '.join(layout.class_names)}"
     if study.task:
-        yield f"The task '{study.task.name}' makes cases of the records, here at the site. Its options are in proposal.json."
+        yield f"The task '{study.task.name}' makes cases of the records, at the site. proposal.json has its options."
     yield f"A prediction of whether the label '{layout.label}' {target}, from those {len(layout.features)} features."
     if study.period:
         yield f"Only cases from {study.period.start or 'the beginning'} to {study.period.end or 'the end'} count."

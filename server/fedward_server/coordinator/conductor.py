@@ -69,6 +69,7 @@ class Conductor:
             plan.keep(outcome, gather(outcome, roster, traffic, {}))
 
         if not plan.is_trained:
+            plan.check_room()
             accepted = self._invite(grid, plan.whole_roster)
             plan.check_records({reply.site: reply.records for reply in accepted.values()})
             self.board.enter("training")

@@ -27,6 +27,7 @@ from fedward_shared.secure_sum.protocol import Refusal
 from fedward_shared.study import Study
 
 _RUNS, _PLAN = "unfinished", "plan.json"
+_ROOM_BYTES = 2**20
 
 
 class _Stored(Wire):
@@ -97,6 +98,11 @@ class Plan:
             self._stored = stored
         elif changed := [name for name, token in self._stored.records.items() if tokens[name] != token]:
             raise FedwardError(*(f"Site {name}: {Refusal.CHANGED.sentence}" for name in changed))
+
+    def check_room(self) -> None:
+        """Raise on a full disk, before the sites are troubled for trees that could not be kept."""
+        with tempfile.TemporaryFile(dir=self._folder) as probe:
+            probe.write(bytes(_ROOM_BYTES))
 
     def keep(self, outcome: Outcome, results: Results) -> None:
         """Hold the run's folder as one file, which is whole if it is there."""
