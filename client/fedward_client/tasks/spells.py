@@ -78,7 +78,8 @@ def _last_seen(records: Records, stays: ArrowTable) -> Times:
         limits[alike] = np.fmin(later, _END_OF_TIME)
     facts = records.observations.select(["patient", "time", "concept"])
     measured = Events.of(facts.filter(pc.invert(is_one_of(facts["concept"], "sepsis_onset"))))
-    return np.fmax(measured.last_before(patients, limits), starts)
+    last = measured.last_before(patients, limits)
+    return np.where(last > starts, last, starts)
 
 
 @kernel

@@ -49,8 +49,10 @@ class BaseTask(Section):
 
     @property
     def default_models(self) -> dict[str, dict[str, Any]]:
-        """The study's `models` section, where it has none."""
-        return {name: dict(options) for name, options in _defaults(self.name)["models"].items()}
+        """The study's `models` section, where it has none. Their options suit only the default features."""
+        defaults = _defaults(self.name)
+        usual = self.features.definitions == FeatureSchema.model_validate(defaults["features"]).definitions
+        return {name: dict(model) if usual else {"kind": model["kind"]} for name, model in defaults["models"].items()}
 
     @property
     def measurements(self) -> dict[str, str]:

@@ -187,6 +187,20 @@ def test_the_papers_qsofa(rate, pressure, note, expected):
     assert hours(qsofa_onsets(records(observations=values, notes=[(0, *note)]), Words()).times) == expected
 
 
+def test_children_are_not_trained_on_as_negative():
+    given = records(
+        patients=[("0", -15 * 8766), ("1", -16 * 8766)],
+        stays=[(0, 0, 2, "ward"), (1, 0, 2, "ward")],
+        observations=[(0, 1, "sbp", 80)],
+        prescriptions=[(0, 1)],
+        cultures=[(0, 1)],
+    )
+    table = cases(given)
+    assert table.ids.to_pylist() == ["1", "1"] and "under the age of 16" in table.notes[-1]
+    with pytest.raises(FedwardError, match="also the `second_label`"):
+        cases(given, second_label="sepsis-3")
+
+
 def test_a_corrected_value_makes_no_label():
     values = [(0, 1, "respiratory_rate", 30, 1, None), (0, 1, "sbp", 12, 1, 2), (0, 1, "sbp", 120, 2, None)]
     assert not qsofa_onsets(records(observations=values, notes=[(0, 3, "sepsis")]), Words())

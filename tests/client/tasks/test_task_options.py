@@ -39,7 +39,8 @@ def test_options_override_the_defaults():
 
 
 def test_a_task_brings_models_unless_the_study_has_its_own():
-    assert list(Study.parse({"task": "sepsis-warning"}, "").models) == ["trees"]
+    assert Study.parse({"task": "sepsis-warning"}, "").models["trees"].column_sample < 0.2
+    assert Study.parse({"task": OWN}, "").models["trees"].column_sample is None
     own = Study.parse({"task": "sepsis-warning", "models": {"small": {"kind": "boosted-trees"}}}, "")
     assert list(own.models) == ["small"]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
+from fedward_client.features.batches import ADULT_YEARS
 from fedward_client.records.model import Records
 from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, rows_with
 from fedward_client.tasks.posed import Posed
@@ -12,7 +13,7 @@ from fedward_client.tasks.sepsis.coding import coded_spells, sepsis_diagnoses
 from fedward_client.tasks.sepsis.onsets import final_values, qsofa_onsets, sepsis3_onsets, source_onsets
 from fedward_client.tasks.sepsis.utility import alarm_gains
 from fedward_client.tasks.spells import Spells
-from fedward_shared.arrays import Bools
+from fedward_shared.arrays import Bools, Doubles
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.tasks.sepsis_warning import Label, SepsisWarning
 
@@ -51,10 +52,14 @@ def _grid(task: SepsisWarning, spells: Spells) -> Posed:
     return Posed(cases, notes=(note,) if long else ())
 
 
+def _ages(cases: Events, records: Records) -> Doubles:
+    years: Doubles = (cases.times - records.patients["birth"].to_numpy()[cases.patients]) / _YEAR
+    return years
+
+
 def _eligible(posed: Posed, task: SepsisWarning, records: Records) -> Posed:
-    if task.min_age_years:
-        ages = (posed.cases.times - records.patients["birth"].to_numpy()[posed.cases.patients]) / _YEAR
-        posed = posed.without(ages < task.min_age_years, f"the patient is under {task.min_age_years}")
+    if youngest := task.min_age_years:
+        posed = posed.without(_ages(posed.cases, records) < youngest, f"the patient is under {youngest}")
     if complete := task.complete:
         patients, times = posed.cases.patients, posed.cases.times
         known = (Events.of(rows_with(records.observations, "concept", name), "known") for name in complete.concepts)
@@ -69,7 +74,14 @@ def _with_labels(posed: Posed, task: SepsisWarning, records: Records, spells: Sp
         label = "source" if scored or len(final_values(records, "sepsis_onset")) else "sepsis-3"
         if not scored:
             posed = replace(posed, notes=(*posed.notes, f"the label is `{label}`, chosen by what the records hold."))
+    if label == task.second_label:
+        raise FedwardError(
+            f"`label` is left out and comes to `{label}`, which is also the `second_label`. Name another."
+        )
     _check_needs(records, scored, label, task.second_label)
+    if label in ("sepsis-3", "qsofa"):
+        children = _ages(posed.cases, records) < ADULT_YEARS
+        posed = posed.without(children, f"the label `{label}` is not defined under the age of {ADULT_YEARS}")
     spell = spells.holding(posed.cases)
     if task.second_label:
         posed = replace(posed, second_labels=_septic(task.second_label, task, records, spells)[spell].view(np.uint8))
