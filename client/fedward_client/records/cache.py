@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 _CHANGES_BY_ITSELF = re.compile(
     r"\b(current_(date|time|timestamp|localtimestamp)\b|localtimestamp\b|using\s+sample\b"
-    r"|(now|today|random|uuid|gen_random_uuid|get_current_timestamp)\s*\()",
+    r"|(now|today|age|random|uuid|gen_random_uuid|get_current_timestamp)\s*\()",
     re.IGNORECASE,
 )
 CLIENT, SHARED = Path(fedward_client.__file__).parent, Path(fedward_shared.__file__).parent

@@ -6,10 +6,20 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from fedward_client.records.checking import comment, quoted
-from fedward_client.records.inputs import DATA_SUFFIXES, FILENAME, Stage, find_files, identifier, suffix, view_of
+from fedward_client.records.inputs import (
+    DATA_SUFFIXES,
+    FILENAME,
+    Stage,
+    find_files,
+    identifier,
+    literal,
+    suffix,
+    view_of,
+)
 from fedward_client.records.source import SHIPPED, Input, Source, shipped_sources
 from fedward_client.records.suggestions import suggest_concept
 from fedward_shared.errors import FedwardError
@@ -24,8 +34,11 @@ _HEADERS = {
         f"(chart|collect(ed|ion)?|drawn?|sampled?|taken|measured|observ(ed|ation)|obs|event|entnahme|abnahme){_WHEN}",
         f"(start(ed)?|begin|admit(ted)?|admission|aufnahme|written|note|diagnosis){_WHEN}",
         "(date)?time(stamp)?|zeit(punkt)?|date|datum|when|datahora",
+        f"(recorded|charted|performed){_WHEN}",
     ],
-    "known": [f"(known|store|report(ed)?|resulted|issued|verified|released|ordered|befund){_WHEN}|result(date)?time"],
+    "known": [f"(known|store|report(ed)?|resulted|issued|verified|released|befund){_WHEN}|result(date|time|dt)+"],
+    # Only a prescription is known from its order. A result is not.
+    "ordered": [f"ordered{_WHEN}|order(date|time|dt)+"],
     "end": [f"(end|stop(ped)?|disch(arged?)?|entlassung){_WHEN}"],
     "stay": ["(stay|hadm|admission|encounter|visit|fall)(id|nr|no|number)|stay|encounter"],
     "ward": ["ward|careunit|station|department"],
@@ -56,15 +69,19 @@ _HEADERS = {
 # The columns that mark a file as holding a table, and those that are taken if they are there.
 _TABLES = {
     "patients": ("", "sex birth death age"),
-    "stays": ("time end", "stay ward"),
+    "stays": ("time end", "stay ward kind"),
     "observations": ("time code value", "known unit label status"),
-    "prescriptions": ("time drug", "known end stay route dose dose_unit"),
+    "prescriptions": ("time drug", "ordered end stay route dose dose_unit"),
     "cultures": ("time specimen organism", "known culture"),
     "susceptibilities": ("time organism drug result", "known culture"),
     "diagnoses": ("time icd", "known stay"),
     "procedures": ("time procedure", "known stay"),
     "notes": ("time text", "known"),
 }
+_HALVES = [("date", "time"), ("datum", "zeit"), ("datum", "uhrzeit"), ("data", "hora")]
+_RENAMED = {"icd": "code", "procedure": "code", "ordered": "known"}
+# What a file's name says of its stays.
+_KINDS = {"icu": "icu|intensiv[a-z]*|uti", "emergency": "ed|emergency", "ward": "transfers?|wards?|movements?"}
 _UNLESS = {"stays": {"drug", "value", "procedure"}, "prescriptions": {"organism"}}
 _SETTINGS = """
 # Where times without a zone were written. Without it they are read as they stand, and clock changes go unseen.
@@ -131,7 +148,13 @@ def _guessed(export: Path, stage: Stage) -> list[str]:
         except FedwardError as error:
             inputs.append(f"  {comment(str(error))}")
             continue
+        if any(re.search(r"\d[-./]\d\d?[-./]\d|^\d+$", own) for own in columns):
+            inputs.append(f"  {comment(f'Not used, since its first line seems to be a row, not a header: {pattern}')}")
+            continue
         roles = _roles(columns)
+        for kind, names in _KINDS.items():
+            if re.search(f"(^|_)({names})(_|stays?|$)", name):
+                roles.setdefault("kind", literal(kind))
         found = _queries(name, roles, columns, codes)
         inputs.append(f"  {comment(('' if found else 'Not used yet. ') + 'Columns: ' + ', '.join(columns))}")
         inputs.append(f"  {'' if found else '# '}{quoted(name)}: {quoted(pattern)}")
@@ -143,7 +166,7 @@ def _guessed(export: Path, stage: Stage) -> list[str]:
         if table in queries:
             tables += [f"  {table}: |", "    " + "\n    UNION ALL BY NAME\n    ".join(queries[table])]
         else:
-            columns = re.sub("icd|procedure", "code", f"patient {marks} {others}").split()
+            columns = [_RENAMED.get(role, role) for role in f"patient {marks} {others}".split()]
             tables.append(f"  # {table}: SELECT {', '.join(f'... AS {column}' for column in columns[:4])} FROM ...")
     if codes:
         tables += ["", "# These columns state no unit, so check each.", "codes:"]
@@ -157,13 +180,14 @@ def _guessed(export: Path, stage: Stage) -> list[str]:
 def _roles(columns: Sequence[str]) -> dict[str, str]:
     """Return SQL for each column of a table that the headers seem to hold."""
     keys, roles = {"".join(words(name)): name for name in reversed(columns) if name.isprintable()}, {}
+    cells = {key: identifier(name) for key, name in reversed(keys.items())}
+    # AdmitDate and AdmitTime are two halves of one moment.
+    for key, (day, hour) in product(keys, _HALVES):
+        if key.endswith(day) and (other := key.removesuffix(day) + hour) in keys:
+            cells[key] = cells[other] = f"concat_ws(' ', {identifier(keys[key])}, {identifier(keys[other])})"
     for role, patterns in _HEADERS.items():
-        found = [name for pattern in patterns for key, name in reversed(keys.items()) if re.fullmatch(pattern, key)]
-        if found:
-            roles[role] = identifier(found[0])
-    for day, hour in [("date", "time"), ("datum", "zeit"), ("datum", "uhrzeit"), ("data", "hora")]:
-        if day in keys and hour in keys:
-            roles["time"] = f"concat_ws(' ', {identifier(keys[day])}, {identifier(keys[hour])})"
+        if found := [sql for pattern in patterns for key, sql in cells.items() if re.fullmatch(pattern, key)]:
+            roles[role] = found[0]
     return roles
 
 
@@ -171,7 +195,7 @@ def _queries(view: str, roles: dict[str, str], columns: Sequence[str], codes: di
     """Return a query for each table that one input seems to hold, and add to `codes` its columns of measurements."""
 
     def select(*wanted: str) -> str:
-        named = [f"{roles[role]} AS {re.sub('^(icd|procedure)$', 'code', role)}" for role in wanted if role in roles]
+        named = [f"{roles[role]} AS {_RENAMED.get(role, role)}" for role in wanted if role in roles]
         return f"SELECT {', '.join(named)}".replace(" AS end", ' AS "end"')
 
     if "patient" not in roles:

@@ -1,5 +1,6 @@
 """The rows of every table but observations, from a source's columns to the record model's."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedward_client.records.names import OTHER, UNKNOWN
+from fedward_client.records.names import OTHER, UNKNOWN, is_no_result
 from fedward_client.records.numbers import BLANK, BOUND, NUMBER
 from fedward_client.records.rows import UNREADABLE_TIME, Rows
 from fedward_client.records.times import Instants
@@ -21,7 +22,6 @@ from fedward_shared.vocabulary.spelling import bare_code
 Columns = dict[str, Any]
 
 _GRAMS = {"g": 1.0, "mg": 1e-3, "ug": 1e-6}
-_NO_RESULT = ("cancelled", "canceled", "pending")  # Neither positive nor negative.
 _MAX_AGE = 150
 
 
@@ -68,11 +68,13 @@ def _patients(rows: Rows) -> Columns:
     rows.note(birth.unreadable | death.unreadable | age_at.unreadable, f"{UNREADABLE_TIME}, read as missing")
     age, (texts, places) = rows.numbers("age"), rows.texts("age")
     # De-identified exports write "> 89" or "90+" for the oldest.
-    years = np.where(np.array([text == "90+" for text in texts])[places], 90, age.values)
+    years = np.fmax(
+        age.values, np.array([int(t[:-1]) if re.fullmatch(r"\d\d\+", t) else np.nan for t in texts])[places]
+    )
     above = np.array([text[:1] in (">", "o", "O", "a", "A") and "=" not in text for text in texts])[places]
     years = years + (above & (age.kinds == BOUND))
     usable = (years >= 0) & (years <= _MAX_AGE) & ~(age_at.unreadable)
-    rows.note(usable & (age.kinds != NUMBER), "with an age such as > 89, read as the nearest that fits (90)")
+    rows.note(usable & (age.kinds != NUMBER), "with an age such as > 89, read as the nearest that fits")
     rows.note(~usable & (age.kinds != BLANK), "with an unreadable age, read as missing")
     return {
         "patient": patient,
@@ -117,7 +119,7 @@ def _prescriptions(rows: Rows) -> Columns:
 
 def _isolates(rows: Rows, *required: str) -> Columns:
     columns, (texts, places) = _fact(rows, *required), rows.texts("organism")
-    rows.drop(np.isin([text.lower() for text in texts], _NO_RESULT)[places], "that are cancelled or pending")
+    rows.drop(np.array([is_no_result(text) for text in texts])[places], "that are cancelled or pending")
     # Without an id, what one patient had drawn at one time is one culture.
     drawn = pc.binary_join_element_wise(rows.text("patient"), _text(columns["time"]), _text([" "])[0])
     culture = pc.coalesce(rows.text("culture"), drawn)
@@ -133,7 +135,8 @@ def _text(values: Any) -> Column:
 
 
 def _cultures(rows: Rows) -> Columns:
-    columns, time = _isolates(rows, "specimen"), rows.times("time")
+    # Without the organism's column, every culture would read as negative.
+    columns, time = _isolates(rows, "specimen", "organism"), rows.times("time")
     return columns | {"specimen": _optional(rows, "specimen", OTHER), "only_date": time.start < time.end}
 
 
@@ -154,7 +157,7 @@ def _diagnoses(rows: Rows) -> Columns:
             "`options: {icd_edition: icd-10}`."
         )
     # Codes are written after discharge, so without a stated time one waits for the end of its stay.
-    stated = ~np.isnat(rows.times("known").end)
+    stated = rows.times("known").end >= columns["time"]
     columns |= {"delay": np.where(stated, -1, reader.delay("diagnoses").astype(np.int64)), "stay": rows.text("stay")}
     return columns | {"code": code, "edition": pc.fill_null(edition, pa.scalar(usual, edition.type))}
 

@@ -28,6 +28,8 @@ from fedward_shared.table import fold
 FILENAME = "filename"
 PARQUET, JSON, TEXT = (".parquet", ".pq"), (".ndjson", ".jsonl"), (".csv", ".tsv", ".psv", ".tab", ".txt")
 DATA_SUFFIXES = (*PARQUET, *JSON, *TEXT[:4], ".xlsx")
+# What Spark, Office, Windows and people leave beside their data.
+_BESIDE = re.compile(r"_[A-Za-z]+(_\d+)?|~\$.*|thumbs\.db|desktop\.ini|readme.*|.*\.(md5|crc|sha\d+)", re.IGNORECASE)
 _HEAD_BYTES = 2**22
 _MAX_LINE_BYTES = 2**24
 
@@ -70,7 +72,9 @@ def find_files(source: Source) -> dict[str, list[Path]]:
         patterns = [re.sub(r"\[.*?\]|[a-zA-Z]", _either_case, pattern) for pattern in (entry.files if entry else ())]
         matches = {match for pattern in patterns for match in glob.glob(pattern, root_dir=root, recursive=True)}  # noqa: PTH207
         files = [root / match for match in sorted(matches) if root == path or match == path.name]
-        found[name] = [file for file in files if not file.is_dir()]
+        if lost := [file for file in files if not file.exists()]:
+            raise FedwardError(f"{lost[0]}: this link leads to no file. Restore the file, or remove the link.")
+        found[name] = [file for file in files if not file.is_dir() and not _BESIDE.fullmatch(file.name)]
     return found
 
 

@@ -15,20 +15,29 @@ from fedward_client.records.queries import sandbox
 
 # What some tables lose or learn from others. `facts` is the table itself, and the text is why rows go missing.
 _STEPS = {
+    # Extracts that overlap hold a stay twice: while it lasted, and once it had ended.
+    "stays": (
+        "that are open, where another row has their end",
+        """SELECT * FROM facts AS own WHERE "end" IS NOT NULL OR NOT EXISTS (
+            SELECT 1 FROM facts WHERE "end" IS NOT NULL AND patient = own.patient AND kind = own.kind
+            AND time = own.time AND stay IS NOT DISTINCT FROM own.stay)""",
+    ),
     "prescriptions": (
         "that are doses of an order",
         """SELECT * EXCLUDE (given) FROM facts AS dose WHERE NOT given OR NOT EXISTS (
             SELECT 1 FROM facts WHERE NOT given AND patient = dose.patient AND drug = dose.drug
             AND time <= dose.time AND dose.time <= coalesce("end", 'infinity'))""",
     ),
-    # A code belongs to the stay that it names, or else to those that its day lies in.
+    # A code belongs to the hospital stay that it names. Failing that, it belongs to any other stay that it names, and
+    # to those that it lies in or leads up to by less than a day.
     "diagnoses": (
         "with no `known` time, from a stay that has not ended",
         """WITH coded AS (
             SELECT *, (
-                SELECT max(coalesce(stays."end", 'infinity')) FROM stays
-                WHERE stays.patient = facts.patient AND delay >= 0 AND (stays.stay = facts.stay
-                    OR facts.stay IS NULL AND stays.time <= facts.known AND coalesce(stays."end" >= facts.time, true))
+                SELECT coalesce(max(ended) FILTER (named AND kind = 'hospital'), max(ended)) FROM (
+                    SELECT kind, coalesce("end", 'infinity') AS ended, stays.stay = facts.stay AS named FROM stays
+                    WHERE stays.patient = facts.patient AND delay >= 0 AND (named
+                        OR stays.time <= greatest(facts.known, facts.time + INTERVAL 1 DAY) AND ended >= facts.time))
             ) AS discharge FROM facts)
         SELECT * EXCLUDE (delay, discharge) REPLACE (greatest(known, discharge + to_microseconds(delay)) AS known)
         FROM coded WHERE discharge IS DISTINCT FROM 'infinity'""",

@@ -14,8 +14,14 @@ from fedward_shared.vocabulary.spelling import words
 UNKNOWN = "?"
 OTHER = "other"
 _NO_GROWTH = re.compile(
-    r"neg(ativ[eao]?)?|none|steril(e)?|not detected|no organisms?( isolated)?|kein wachstum|sem crescimento"
-    r"|no (significant |bacterial )?growth( (after|at|in) \d+ \w+)?"
+    r"(cultur[ea] |kultur )?(neg(ativ[eao]?)?|steril(e)?|esteril)( (for|after|at|to date)\b.*)?|none|ng|ngtd|nsg"
+    r"|not (detected|isolated)|no organisms?|(no|kein[a-z]*|sem|nao houve|ausencia de) (?!\d)([a-z]+ ){0,5}"
+    r"([a-z]*(growth|wachstum|nachweis|crescimento)\b.*|(isolated|detected|grown|nachgewiesen)( (after|at|in) \d.*)?)"
+)
+# It must come first, since in "Gram positive cocci, identification pending" something grew.
+_NO_RESULT = re.compile(
+    r"((test|culture|results?|specimen|sample|order|befund) )?"
+    r"(cancell?ed|pending|rejected|in progress|to follow|not (done|performed|processed)|storniert|folgt|cancelado)\b.*"
 )
 
 SPELLINGS: dict[str, dict[str | None, str]] = {
@@ -61,6 +67,11 @@ def _key(text: str) -> str:
 def _listed(names: dict[str | None, str]) -> Callable[[str], str | None]:
     known = {_key(one): name for name, more in names.items() for one in [name or "", *more.split(", ")] if one}
     return lambda text: known.get(_key(text).removesuffix(" route").removesuffix(" use"), UNKNOWN)
+
+
+def is_no_result(text: str) -> bool:
+    """Whether what stands in an organism's place is neither positive nor negative."""
+    return bool(_NO_RESULT.fullmatch(_key(text)))
 
 
 def _organism(text: str) -> str | None:

@@ -89,6 +89,7 @@ class ObservationReader:
         ]
         time, known = rows.when(each(delays))
         corrected = np.isin([fold(own) for own in statuses], _CORRECTIONS)[status] & rows.keep
+        rows.note(corrected & np.isnat(rows.times("known").end), "corrected at an unknown time, so perhaps seen early")
         value = self._values(rows, pairs, concepts, places)
         marks = marks_of(each(pair.stream for pair in pairs))
         marks |= corrected * CORRECTED | ((time.start < time.end) | time.clock_change) * VAGUE

@@ -129,11 +129,11 @@ class _Site:
 
 
 def _unread(sources: Sequence[Source], read: set[Path]) -> list[str]:
-    """Mention files beside the inputs, since a misnamed table would otherwise just be empty."""
-    roots = dict.fromkeys(source.path for source in sources if source.path and not source.database)
-    files = [
-        file for root in roots for file in root.glob("[!.]*") if suffix(file) in DATA_SUFFIXES and file not in read
-    ]
+    """Mention files beside the inputs or a folder below, since a misnamed table would otherwise just be empty."""
+    folders = {source.path for source in sources if source.path and not source.database}
+    folders |= {file.parent for file in read if file not in folders}
+    near = {file for folder in folders for pattern in ("[!.~]*", "[!.]*/[!.~]*") for file in folder.glob(pattern)}
+    files = [file for file in near - read if suffix(file) in DATA_SUFFIXES]
     # A name with digits in it may be a patient's id.
     names = sorted(file.name for file in files if not any(map(str.isdigit, file.name)))
     shown = f" ({', '.join(names[:5])}{', ...' * (len(files) > len(names[:5]))})" if names else ""

@@ -29,7 +29,8 @@ class Reader:
 
     def __init__(self, source: Source, roll: Roll) -> None:
         self.source, self.roll, self.audit, self.names = source, roll, Audit(), Names(source)
-        self.clock, self.numbers = Clock(source.time_zone, source.date_order), NumberReader(source.decimal)
+        self.clock = Clock(source.time_zone, source.date_order, source.options.get("midnight") == "real")
+        self.numbers = NumberReader(source.decimal)
 
     def delay(self, *keys: str) -> np.timedelta64:
         """Return the delay under the first of `keys` that has one."""
@@ -115,15 +116,14 @@ class Rows:
         time, stated = self.times("time"), self.times("known")
         self.drop(time.unreadable | stated.unreadable, UNREADABLE_TIME)
         self.drop(np.isnat(time.start), "with no time")
-        absent = np.isnat(stated.end)
-        known = np.where(absent, time.end + delay, stated.end)
+        # A result that is dated before its sample bears the time of its order, or a placeholder.
+        early = (stated.end < time.start) & (not planned)
+        self.note(early, "that were known before their time, read as if they did not say when")
+        absent = np.isnat(stated.end) | early
         self.note(
             np.where(absent, time.start < time.end, stated.start < stated.end), "with a date alone, known at its end"
         )
-        if not planned:
-            self.note(known < time.start, "that were known before their time, read as known at it")
-            known = np.maximum(known, time.start)
-        return time, known
+        return time, np.where(absent, time.end + delay, stated.end)
 
     def drop(self, marked: Bools, reason: str) -> None:
         count(self.reader.audit.set_aside, self.table, reason, np.count_nonzero(marked & self.keep))

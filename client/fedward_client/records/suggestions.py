@@ -1,6 +1,7 @@
 """Advice for whoever maps an export: which concept a local code may be, and which unit its values look like."""
 
 import math
+import re
 from collections.abc import Mapping
 
 from rapidfuzz import fuzz, process
@@ -15,7 +16,21 @@ MIN_VALUES = 10  # The median of fewer says little, and comes close to showing o
 _FILLER = frozenset(["serum", "plasma", "blood", "whole", "level", "value", "lab", "vital", "vs", "s", "p", "b", "in"])
 # With one of these words, a familiar name is another measurement.
 _ELSEWHERE = frozenset(["urine", "urin", "urina", "csf", "fluid", "pleural", "ascites", "ionized", "ionised", "free"])
-_ELSEWHERE |= {"alarm", "ratio", "clearance", "set", "site", "goal"}
+_ELSEWHERE |= {"alarm", "ratio", "clearance", "set", "site", "goal", "venous", "venos", "stool", "dialysate"}
+_ELSEWHERE |= {
+    "a1c",
+    "%",
+    "glycated",
+    "corpuscular",
+    "mch",
+    "mchc",
+    "mpv",
+    "troponin t",
+    "fetal",
+    "dose",
+    "room",
+    "ward",
+}
 _LIKELY, _MISSPELT = 80, 88  # Likeness, out of 100.
 _FAR = 1.75  # A cohort's median is seldom this many times beyond the normal range, even in intensive care.
 
@@ -23,10 +38,12 @@ _FAR = 1.75  # A cohort's median is seldom this many times beyond the normal ran
 def suggest_concept(code: str, label: str, unit: str, concepts: Mapping[str, Concept]) -> str | None:
     """Return the concept whose name or synonym is most like the code or its label, if it is close and fits the unit."""
     texts = [own for text in (label, code) if (own := _telling(text))]
-    said, scores = set(words(f"{label} {code}")), {}
+    whole, scores = f"{label} {code}".lower(), {}
+    said = {*words(whole), *re.findall(r"a1c|%|troponin t\b", whole)}
     for name, concept in concepts.items():
         known = [_telling(synonym) for synonym in (name, *concept.synonyms)]
         elsewhere = (said & _ELSEWHERE) - {word for synonym in known for word in synonym}
+        elsewhere -= {concept.unit}
         if not elsewhere and (not unit_key(unit) or unit_of(concept, unit)):
             scores[name] = max((_likeness(text, synonym) for text in texts for synonym in known), default=0)
     best = max(scores, key=scores.__getitem__, default=None)

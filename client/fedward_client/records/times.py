@@ -22,6 +22,9 @@ NEVER = np.datetime64("NaT", "us")
 _DAY, _SECOND = np.timedelta64(1, "D"), np.timedelta64(1_000_000, "us")
 # Databases write "none" as a day far outside these, such as 9999-12-31.
 _EARLIEST, _LATEST = np.datetime64("1800-01-01", "us"), np.datetime64("9000-01-01", "us")
+# So is the day zero of SQL Server, Access and Excel.
+_ZERO_DAYS = np.datetime64("1899-12-30", "us"), np.datetime64("1900-01-02", "us")
+_MANY_MIDNIGHTS = 20
 _PATTERN = (
     r"(?i)^(?P<a>\d{1,4})(?:(?P<mark>[-./]) ?(?P<b>\d{1,2})(?:[-./] ?(?P<c>\d{1,4}))?)?"
     r"(?:[T ,]+(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?"
@@ -43,8 +46,9 @@ class Times:
 class Clock:
     """Reads one source's times, and remembers what they show about how they are written."""
 
-    def __init__(self, zone: str | None, date_order: str | None) -> None:
+    def __init__(self, zone: str | None, date_order: str | None, real_midnights: bool = False) -> None:
         self._zone, self._date_order = ZoneInfo(zone) if zone else None, date_order
+        self._real_midnights, self._date_columns = real_midnights, set[str]()
         self._orders: set[str] = set()
         self._in_doubt: str | None = None
         # The first column with times that state their zone, and the first with times whose zone nothing gives.
@@ -53,9 +57,11 @@ class Clock:
 
     def read(self, column: Column, place: str) -> Times:
         start, end, zoned, unreadable = self._as_written(column, place)
-        placeholder = (start < _EARLIEST) | (start >= _LATEST)
+        placeholder = (start < _EARLIEST) | (start >= _LATEST) | ((start >= _ZERO_DAYS[0]) & (start < _ZERO_DAYS[1]))
         if placeholder.any():
             start, end = np.where(placeholder, NEVER, start), np.where(placeholder, NEVER, end)
+        if self._holds_dates(start, place):
+            end = np.where(start == end, start + _DAY, end)
         local, changing = ~np.isnat(start) & ~zoned, np.zeros(len(start), np.bool_)
         self.zoned = self.zoned or (place if (zoned & ~np.isnat(start)).any() else None)
         if self._zone is None:
@@ -77,6 +83,15 @@ class Clock:
             f"{self._in_doubt}: a date written like 01/02/2024 can be day first or month first, and the other dates do "
             "not settle which. Add `date_order: day-first` or `date_order: month-first`."
         )
+
+    def _holds_dates(self, start: Instants, place: str) -> bool:
+        """Whether a column has only midnights, which is how pandas, spreadsheets and many databases write dates."""
+        times = start[~np.isnat(start)].view(np.int64)
+        if self._real_midnights or any((part % (86_400 * 10**6)).any() for part in (times[:100], times)):
+            return False
+        if len(times) >= _MANY_MIDNIGHTS and np.ptp(times):
+            self._date_columns.add(place)
+        return place in self._date_columns
 
     def _as_written(self, column: Column, place: str) -> tuple[Instants, Instants, Bools, Bools]:
         """Return each cell's start and end, whether it states its zone, and whether it is unreadable."""

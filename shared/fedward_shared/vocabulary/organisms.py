@@ -215,8 +215,8 @@ _SPECIMEN_PHRASES = (
     ("other", "fluid received, peritoneal, ascites, pleural, joint, synovial, bile, catheter tip, foreign body"),
     ("urine", "urine, urin, urina, urocultura, msu"),
     ("stool", "stool, faeces, feces, faecal, fecal, stuhl, fezes"),
-    ("blood", "blood, blut, blutkultur, sangue, hemocultura"),
     ("respiratory", "respiratory, sputum, bronchoalveolar, bronchial, bal, tracheal, endotracheal, throat, influenza"),
+    ("blood", "blood, blut, blutkultur, sangue, hemocultura"),
     ("wound", "wound, abscess, pus, ulcer, skin, foot, wunde, wundabstrich, ferida"),
     ("other", "other, swab, tissue, fluid, ear, eye, bone"),
 )

@@ -79,6 +79,11 @@ def test_the_manuals_examples_are_sources_and_studies():
         ("LAB_19", "Creatinine, Urine", "mg/dL", None),
         ("LAB_20", "Neutrophils", "%", None),
         ("LAB_21", "Vitamin K", "", None),
+        ("LAB_22", "Hemoglobin A1c", "", None),
+        ("LAB_23", "Neutrophils %", "", None),
+        ("LAB_24", "Hematocrit %", "", "haematocrit"),
+        ("LAB_25", "Troponin T", "ng/L", None),
+        ("LAB_26", "Venous pO2", "mmHg", None),
     ],
 )
 def test_suggestions(code, label, unit, expected):

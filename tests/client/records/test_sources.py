@@ -174,7 +174,7 @@ def test_misnamed_files_and_columns_are_mentioned(tmp_path):
         ({"source": "site.yaml"}, CLEAN, "extends itself"),
         ({"source": None}, CLEAN, "names no `source`"),
         ({"path": "elsewhere"}, CLEAN, "no such folder"),
-        ({"source": "physionet-2019"}, CLEAN, r"has no file \*\.psv"),
+        ({"source": "physionet-2019"}, CLEAN, r"has no file \*\*/\*\.psv"),
         ({"time_zone": "Vienna"}, CLEAN, "time_zone: there is no such time zone"),
         ({"codes": {"A": {"concept": "sbp", "unit": "kg"}}}, CLEAN, "codes.A: kg is not a unit of sbp"),
         ({"names": {"route": {"x": "by post"}}}, CLEAN, "names.route.x: .* intravenous"),

@@ -40,12 +40,18 @@ helpers:
       CASE WHEN status IN ('entered-in-error', 'cancelled', 'refuted', 'not-done', 'draft', 'planned', 'preparation')
         THEN 'status ' || status END
 
+  # Some servers write a Bundle a line.
+  entries: |
+    SELECT unnest(CASE WHEN NOT contains(json, '"Bundle"') THEN [json]
+      WHEN (json ->> 'resourceType') = 'Bundle' THEN json_extract(json, '$.entry[*].resource') ELSE [json] END) AS json
+    FROM lines
+
   # Exports that overlap hold a resource twice. The newer version stands.
   resources: |
     CREATE TEMP TABLE resources AS
     SELECT head.resourceType AS type, coalesce(head.id, md5(json)) AS id, json
     FROM (SELECT json, shaped(json, '{"resourceType": TEXT, "id": TEXT, "meta": {"lastUpdated": TEXT}}') AS head
-      FROM lines)
+      FROM entries)
     QUALIFY row_number() OVER (
       PARTITION BY head.resourceType, coalesce(head.id, md5(json))
       ORDER BY latest(head.meta.lastUpdated) DESC, json) = 1
@@ -132,7 +138,7 @@ helpers:
       SELECT id, shaped(json, '{VALUE, "component": [{VALUE}], "status": TEXT, "category": [CONCEPT], "subject": LINK,
         "specimen": LINK, "hasMember": [LINK], "derivedFrom": [LINK], "issued": TEXT, "effectiveDateTime": TEXT,
         "effectiveInstant": TEXT, "effectivePeriod": PERIOD, "effectiveTiming": {"event": [TEXT]},
-        "meta": {"lastUpdated": TEXT}}') AS it
+        "dataAbsentReason": CONCEPT, "meta": {"lastUpdated": TEXT}}') AS it
       FROM resources WHERE type = 'Observation'),
     parts AS (
       SELECT id, it, unnest(range(1 + coalesce(len(it.component), 0))) AS part,
@@ -145,7 +151,7 @@ helpers:
         it.effectiveTiming.event[1], drawn, report_time) AS time,
       coalesce(it.issued, report_issued, CASE WHEN it.status IN ('corrected', 'amended') THEN it.meta.lastUpdated END)
         AS known,
-      it.status,
+      it.status, it.dataAbsentReason IS NOT NULL AS absent, has_code(own.interpretation, ['POS', 'DET']) AS positive,
       -- FHIR's profile for vital signs asks for 2708-6, which is otherwise a blood gas, on pulse oximetry too.
       CASE WHEN has_code([own.code], ['59408-5'])
         OR has_code([own.code], ['2708-6']) AND has_code(it.category, ['vital-signs']) THEN '59408-5'
@@ -208,11 +214,14 @@ helpers:
       CASE
         WHEN own.system LIKE '%mimic-microbiology-organism' THEN own.label
         WHEN own.system LIKE '%mimic-microbiology-test' THEN NULL
-        WHEN NOT regexp_matches(own.answer, '(?i)^no |^negative|not (detected|isolated)|^absent')
+        WHEN own.answer IS NULL AND own.positive THEN 'other'
+        WHEN NOT regexp_matches(own.answer, '(?i)^no |^negative|^([^ ,;]+ ){0,2}not (detected|isolated)|^absent')
           THEN own.answer END AS organism,
       coalesce(own.set_aside, whole.set_aside,
         CASE WHEN organism = 'CANCELLED' THEN 'status cancelled'
-          WHEN own.status = 'registered' THEN 'no result yet' END) AS set_aside
+          WHEN own.status = 'registered' THEN 'no result yet'
+          WHEN organism IS NULL AND own.answer IS NULL AND own.members IS NULL
+            AND (own.absent OR own.status = 'preliminary') THEN 'no result yet' END) AS set_aside
     FROM tests own JOIN ancestry USING (id) JOIN tests whole ON whole.id = above
     ORDER BY steps DESC, whole.part
 
@@ -395,3 +404,8 @@ tables:
         SELECT shaped(json, '{"status": TEXT, "docStatus": TEXT, "subject": LINK, "date": TEXT,
           "content": [{"attachment": {"contentType": TEXT, "data": TEXT, "creation": TEXT}}]}') AS it
         FROM resources WHERE type = 'DocumentReference'))
+
+# For codings that come without a display: SNOMED's no growth and negative, and the LOINC tests that name a specimen.
+names:
+  organism: {"264868006": null, "260385009": null}
+  specimen: {"600-7": blood, "17928-3": blood, "17934-1": blood, "630-4": urine, "624-7": respiratory, "606-4": csf}

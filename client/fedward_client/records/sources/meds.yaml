@@ -19,7 +19,7 @@ inputs:
 
 helpers:
   # Replace this one to read a file that is nearly MEDS.
-  events: SELECT subject_id, time, code, numeric_value, text_value, unit, "end" FROM data
+  events: SELECT subject_id, time, coalesce(code, '') AS code, numeric_value, text_value, unit, "end" FROM data
 
   moment: |
     CREATE TEMP MACRO moment(time) AS

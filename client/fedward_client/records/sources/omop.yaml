@@ -224,7 +224,7 @@ helpers:
         specimen_id IS NOT NULL AS sampled,
         CASE WHEN length(drawn) = 10 AND drawn = day_of(time) THEN time ELSE coalesce(drawn, time) END AS time,
         coalesce(specimen_id::VARCHAR, concat_ws(' ', patient, tests.time, code)) AS culture,
-        CASE WHEN NOT regexp_matches(grown, '(?i)^no |^negative|not (detected|isolated)|^absent')
+        CASE WHEN NOT regexp_matches(grown, '(?i)^no |^negative|^([^ ,;]+ ){0,2}not (detected|isolated)|^absent')
           THEN grown END AS organism,
         names_culture
       FROM tests LEFT JOIN sampled USING (domain, id)),
@@ -241,7 +241,7 @@ helpers:
     FROM draws LEFT JOIN heads USING (domain, id)
     WHERE (domain, id) NOT IN (SELECT (head.domain, head.id) FROM heads)
 
-  # A code is known at the discharge, whatever day of the visit it bears. Without a visit's id, its day finds the visit.
+  # A code is known at the discharge, whatever day of the visit it bears. Without a listed visit, its day finds the visit.
   coded: |
     CREATE TEMP TABLE coded AS
     WITH entries AS (
@@ -264,7 +264,8 @@ helpers:
     FROM entries
     LEFT JOIN concepts source ON source.id = source_concept
     LEFT JOIN concepts standard ON standard.id = concept
-    LEFT JOIN visits ON visits.patient = entries.patient AND (stay = visit OR visit IS NULL AND kind IS NOT NULL
+    LEFT JOIN (SELECT DISTINCT stay AS listed FROM visits) ON listed = visit
+    LEFT JOIN visits ON visits.patient = entries.patient AND (stay = visit OR listed IS NULL AND kind IS NOT NULL
       AND day_of(time) >= day_of(began) AND (ended IS NULL OR day_of(time) <= day_of(ended)))
     ORDER BY entry, latest(ended) DESC NULLS FIRST
 

@@ -5,7 +5,7 @@ format: 1
 
 inputs:
   files:
-    files: ["*.psv"]
+    files: ["**/*.psv"]
     columns: [filename, ICULOS]
     optional_columns: [
       HR, O2Sat, Temp, SBP, MAP, DBP, Resp, EtCO2, BaseExcess, HCO3, FiO2, pH, PaCO2, SaO2, AST, BUN, Alkalinephos,
@@ -19,7 +19,7 @@ helpers:
   as_number: CREATE TEMP MACRO as_number(text) AS nullif(try_cast(replace(text, ',', '.') AS DOUBLE), 'NaN'::DOUBLE)
   lines: >
     CREATE TEMP TABLE lines AS
-    SELECT parse_filename(filename, true) AS patient, as_number(ICULOS) AS hour,
+    SELECT parse_filename(filename, true) AS patient, hash(filename) AS file, as_number(ICULOS) AS hour,
       nullif(COLUMNS(* EXCLUDE (filename, ICULOS)), 'NaN')
     FROM files
   admissions: >
@@ -29,13 +29,13 @@ helpers:
       arg_min(as_number(HospAdmTime), hour) AS admitted, count(SepsisLabel) AS labels,
       min(hour) FILTER (as_number(SepsisLabel) = 1) AS first_positive,
       max(hour) FILTER (as_number(SepsisLabel) = 0) AS last_negative,
-      count(*) FILTER (as_number(SepsisLabel) IN (0, 1)) = count(*) AS all_labelled
+      count(*) FILTER (as_number(SepsisLabel) IN (0, 1)) = count(*) AS all_labelled, min(file) <> max(file) AS namesakes
     FROM lines GROUP BY patient
 
 tables:
   patients: >
     SELECT patient, CASE gender WHEN 0 THEN 'female' WHEN 1 THEN 'male' ELSE gender::VARCHAR END AS sex,
-      age, after_admission(0) AS age_at
+      age, after_admission(0) AS age_at, CASE WHEN namesakes THEN 'two files have one name' END AS set_aside
     FROM admissions
   # A stay has no end here, because its length gives its label away. HospAdmTime is known from the first line on, even
   # where it lies after the ICU admission.
@@ -49,7 +49,7 @@ tables:
   observations: >
     SELECT patient, after_admission(hour - 1) AS time, time AS known, code, value, NULL AS set_aside
     FROM lines UNPIVOT (
-      value FOR code IN (COLUMNS(* EXCLUDE (patient, hour, Age, Gender, Unit1, Unit2, HospAdmTime, SepsisLabel))))
+      value FOR code IN (COLUMNS(* EXCLUDE (patient, file, hour, Age, Gender, Unit1, Unit2, HospAdmTime, SepsisLabel))))
     UNION ALL
     SELECT patient, after_admission(hour), after_admission(hour), 'scored_hour', '1', NULL FROM lines
     UNION ALL

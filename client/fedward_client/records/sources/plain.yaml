@@ -3,52 +3,52 @@ format: 1
 
 inputs:
   patients:
-    files: ["patients.?sv", "patients.?sv.gz", patients.parquet, patients.xlsx, "patients/*"]
+    files: ["patients.?sv", "patients.?sv.gz", patients.parquet, patients.xlsx, "patients/**"]
     columns: [patient]
     optional_columns: [sex, birth, death, age, age_at]
     optional: true
   stays:
-    files: ["stays.?sv", "stays.?sv.gz", stays.parquet, stays.xlsx, "stays/*"]
+    files: ["stays.?sv", "stays.?sv.gz", stays.parquet, stays.xlsx, "stays/**"]
     columns: [patient, time]
     optional_columns: [known, stay, kind, end, ward, urgent]
     optional: true
   observations:
-    files: ["observations.?sv", "observations.?sv.gz", observations.parquet, observations.xlsx, "observations/*"]
+    files: ["observations.?sv", "observations.?sv.gz", observations.parquet, observations.xlsx, "observations/**"]
     columns: [patient, time, code, value]
     optional_columns: [known, unit, status, label]
     optional: true
   prescriptions:
-    files: ["prescriptions.?sv", "prescriptions.?sv.gz", prescriptions.parquet, prescriptions.xlsx, "prescriptions/*"]
+    files: ["prescriptions.?sv", "prescriptions.?sv.gz", prescriptions.parquet, prescriptions.xlsx, "prescriptions/**"]
     columns: [patient, time, drug]
     optional_columns: [known, prescription, stay, route, dose_grams, dose, dose_unit, end, indication, given]
     optional: true
   cultures:
-    files: ["cultures.?sv", "cultures.?sv.gz", cultures.parquet, cultures.xlsx, "cultures/*"]
-    columns: [patient, time, specimen]
-    optional_columns: [known, culture, organism, isolate]
+    files: ["cultures.?sv", "cultures.?sv.gz", cultures.parquet, cultures.xlsx, "cultures/**"]
+    columns: [patient, time, specimen, organism]
+    optional_columns: [known, culture, isolate]
     optional: true
   susceptibilities:
-    files: ["susceptibilities.?sv", "susceptibilities.?sv.gz", susceptibilities.parquet, susceptibilities.xlsx, "susceptibilities/*"]
+    files: ["susceptibilities.?sv", "susceptibilities.?sv.gz", susceptibilities.parquet, susceptibilities.xlsx, "susceptibilities/**"]
     columns: [patient, time, drug, result]
     optional_columns: [known, culture, organism, isolate]
     optional: true
   diagnoses:
-    files: ["diagnoses.?sv", "diagnoses.?sv.gz", diagnoses.parquet, diagnoses.xlsx, "diagnoses/*"]
+    files: ["diagnoses.?sv", "diagnoses.?sv.gz", diagnoses.parquet, diagnoses.xlsx, "diagnoses/**"]
     columns: [patient, time, code]
     optional_columns: [known, stay, edition]
     optional: true
   procedures:
-    files: ["procedures.?sv", "procedures.?sv.gz", procedures.parquet, procedures.xlsx, "procedures/*"]
+    files: ["procedures.?sv", "procedures.?sv.gz", procedures.parquet, procedures.xlsx, "procedures/**"]
     columns: [patient, time, code]
     optional_columns: [known, stay, group, system]
     optional: true
   notes:
-    files: ["notes.?sv", "notes.?sv.gz", notes.parquet, notes.xlsx, "notes/*"]
+    files: ["notes.?sv", "notes.?sv.gz", notes.parquet, notes.xlsx, "notes/**"]
     columns: [patient, time, text]
     optional_columns: [known]
     optional: true
   reviews:
-    files: ["reviews.?sv", "reviews.?sv.gz", reviews.parquet, reviews.xlsx, "reviews/*"]
+    files: ["reviews.?sv", "reviews.?sv.gz", reviews.parquet, reviews.xlsx, "reviews/**"]
     columns: [patient, time, decision]
     optional_columns: [known, prescription]
     optional: true
