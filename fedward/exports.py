@@ -53,12 +53,15 @@ def check(
     from fedward_client.data import load_cases, resolve
     from fedward_client.records.checking import CaseCounts, Check
     from fedward_client.records.reading import read_audited
-    from fedward_client.records.source import names_records
+    from fedward_client.records.source import names_records, source_files
     from fedward_shared.files import check_new_file, replacing
     from fedward_shared.vocabulary.concepts import CONCEPTS
 
     if out is not None:
-        check_new_file(Path(out), overwrite)
+        out = Path(out).expanduser()
+        if out.suffix.lower() not in (".yaml", ".yml"):
+            raise FedwardError(f"{out}: the map is YAML. Give a name that ends in .yaml.")
+        check_new_file(out, overwrite)
     path, plan = resolve(Path(data).expanduser()), None if study is None else as_study(study)
     found, known_notes = Check(), tuple[str, ...]()
     if not path.exists():
@@ -66,6 +69,10 @@ def check(
     if path.is_dir() and names_records(path):
         concepts = CONCEPTS | dict(plan.task.concepts if plan and plan.task else {})
         records, audit = read_audited(path, concepts)
+        if out is not None and out.resolve() in source_files(path):
+            raise FedwardError(
+                f"{out}: the source uses this file, and what it maps would be lost. Choose another name."
+            )
         found, known_notes = Check.of(records, audit, concepts), audit.notes()
     elif plan is None:
         raise FedwardError(f"{path}: a ready table is checked against a study's columns. Add --study STUDY.")
@@ -74,6 +81,6 @@ def check(
         warnings = (*found.warnings, *(note for note in notes if note not in known_notes))
         found = replace(found, cases=CaseCounts.of(cases, plan.layout), warnings=warnings)
     if out is not None:
-        with replacing(Path(out)) as new:
+        with replacing(out) as new:
             new.write_text(f"{_MAP_HEADING}format: 1\n{found.map_to_edit()}", encoding="utf-8")
     return found

@@ -151,6 +151,20 @@ def load_sources(folder: Path) -> list[Source]:
     return [source.model_copy(update={"path": source.path or folder.resolve()}) for source in sources]
 
 
+def source_files(folder: Path) -> set[Path]:
+    """Return site.yaml, and every file that it extends or includes."""
+    files, waiting = set(), [(file := _site_file(folder).resolve(), Source.read(file))]
+    for file, source in waiting:
+        files.add(file)
+        named = {_located(name, file) for name in filter(None, (source.source, *source.include))} - files
+        waiting += [(file, entry) for entry in source.combine] + [(own, Source.read(own)) for own in named]
+    return files
+
+
+def _located(name: str, by: Path) -> Path:
+    return (SHIPPED / f"{name}.yaml" if name in shipped_sources() else by.parent / Path(name).expanduser()).resolve()
+
+
 def _flatten(source: Source, files: tuple[Path, ...]) -> list[Source]:
     """`files` are those that led here, the one that holds `source` last."""
     own = source
@@ -171,8 +185,7 @@ def _inherit(outer: Source, entry: Source) -> Source:
 
 
 def _named(name: str, files: tuple[Path, ...]) -> list[Source]:
-    shipped = shipped_sources()
-    file = (SHIPPED / f"{name}.yaml" if name in shipped else files[-1].parent / Path(name).expanduser()).resolve()
+    shipped, file = shipped_sources(), _located(name, files[-1])
     if file in files:
         raise FedwardError(f"{files[-1]}: {name} extends itself. Break the circle.")
     if not file.is_file():

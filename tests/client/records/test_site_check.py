@@ -54,6 +54,20 @@ def test_the_map_that_check_writes_can_be_included(tmp_path):
     assert fedward("check", tmp_path, "--out", tmp_path / "codes.yaml").returncode == 2
 
 
+@pytest.mark.parametrize("name", ["site.yaml", "codes.yaml", "maps/more.yaml", "observations.csv"])
+def test_the_map_never_replaces_a_file_of_the_site(tmp_path, name):
+    write_site(
+        tmp_path, {"source": None, "combine": [{"source": "plain", "include": "codes.yaml"}]}, observations=LOCAL
+    )
+    (tmp_path / "maps").mkdir()
+    (tmp_path / "codes.yaml").write_text("include: maps/more.yaml")
+    (tmp_path / "maps/more.yaml").write_text("codes: {'0042': creatinine}")
+    before = (tmp_path / name).read_bytes()
+    with pytest.raises(FedwardError, match=r"would be lost|ends in \.yaml"):
+        check(tmp_path, out=tmp_path / name, overwrite=True)
+    assert (tmp_path / name).read_bytes() == before
+
+
 def test_a_misspelt_antibacterial_stands_out_among_other_drugs(tmp_path):
     rows = [f"{patient},{NOON},{drug}" for patient, drug in enumerate(["Heparin", "Heparin", "Meropnem 1 g"])]
     found = check(write_site(tmp_path, prescriptions="\n".join(["patient,time,drug", *rows])))
