@@ -1,0 +1,3 @@
+name: Sepsis warning at three invented hospitals
+task: sepsis-warning
+sites: [city, coast, valley]
