@@ -22,6 +22,7 @@ class CaseTable:
     labels: Bins | None = None
     gains: Floats | None = None  # The utility of an alarm less that of none, from -1 to 2.
     second_labels: Bins | None = None
+    own_labels: bool = False  # Whether a task took the labels from the source, and not from its own definition.
     notes: tuple[str, ...] = ()  # What was set aside or read as missing, and why, as counts.
 
     def with_notes(self, notes: tuple[str, ...]) -> "CaseTable":

@@ -24,6 +24,7 @@ class Cases:
     patients: Keys
     keys: Keys
     extras: dict[str, NDArray[Any]] = field(default_factory=dict)
+    own_labels: bool = False
 
     @classmethod
     def of(cls, table: CaseTable) -> Self:
@@ -34,11 +35,12 @@ class Cases:
         patients = combine(contents, occurrences(contents)) if table.ids is None else _id_keys(table.ids)
         extras = {"times": table.times, "gains": table.gains, "second_labels": table.second_labels}
         given = {name: values for name, values in extras.items() if values is not None}
-        return cls(table.matrix, table.labels, patients, combine(contents, patients), given)
+        return cls(table.matrix, table.labels, patients, combine(contents, patients), given, table.own_labels)
 
     def take(self, rows: Ints) -> "Cases":
         extras = {name: values[rows] for name, values in self.extras.items()}
-        return Cases(self.matrix.take(rows, axis=1), self.labels[rows], self.patients[rows], self.keys[rows], extras)
+        matrix = self.matrix.take(rows, axis=1)
+        return Cases(matrix, self.labels[rows], self.patients[rows], self.keys[rows], extras, self.own_labels)
 
     def in_period(self, period: Period | None) -> Bools:
         inside = np.ones(len(self.labels), np.bool_)

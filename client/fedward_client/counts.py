@@ -7,7 +7,7 @@ from fedward_client.hashing import salted
 from fedward_client.site import Site
 from fedward_shared.arrays import Floats, Ints, Rows
 from fedward_shared.cells import COUNT_SCALE, KEY_BITS, CellCounts, FeatureCells, FeatureLevels, to_keys
-from fedward_shared.census import CountAgreement, CountClasses, CountPatients, CountStays
+from fedward_shared.census import CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
 from fedward_shared.query import Split
 
 
@@ -28,6 +28,10 @@ def count_classes(site: Site, query: CountClasses) -> Ints:
 def count_stays(site: Site, query: CountStays) -> Ints:
     by_patient = (_rows_by_patient(site, query.split, code).clip(max=cap) for code, cap in enumerate(query.caps))
     return np.array([(rows.sum(), rows @ rows) for rows in by_patient], np.int64).T.ravel()
+
+
+def count_label_sources(site: Site, _: CountLabelSources) -> Ints:
+    return np.array([not site.cases.own_labels, site.cases.own_labels], np.int64)
 
 
 def count_agreement(site: Site, query: CountAgreement) -> Ints:

@@ -11,7 +11,7 @@ from fedward_client.trees import boosting
 from fedward_shared.alarms import AlarmSums, GainHistogram
 from fedward_shared.arrays import Ints
 from fedward_shared.cells import FeatureCells, FeatureLevels, TellMedians
-from fedward_shared.census import CountAgreement, CountClasses, CountPatients, CountStays
+from fedward_shared.census import CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
 from fedward_shared.query import Query
 from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
@@ -20,6 +20,7 @@ STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
     CountPatients: counts.count_patients,
     CountClasses: counts.count_classes,
     CountStays: counts.count_stays,
+    CountLabelSources: counts.count_label_sources,
     CountAgreement: counts.count_agreement,
     FeatureCells: counts.count_feature_cells,
     FeatureLevels: counts.count_feature_levels,

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedward_server.results import Agreement
 from fedward_server.steps import Step, ask, together
-from fedward_shared.census import Census, CountAgreement, CountClasses, CountPatients, CountStays
+from fedward_shared.census import Census, CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
 from fedward_shared.errors import FedwardError
 from fedward_shared.query import Split
 from fedward_shared.study import Study
@@ -31,6 +31,11 @@ def take_census(study: Study, split: Split) -> Step[Census]:
 
 def count_cohort(study: Study) -> Step[dict[Split, Census]]:
     """Return the census of the development split and of the test split, where the study has them."""
+    if study.task and (yield from ask(CountLabelSources())).all():
+        raise FedwardError(
+            "Some sites' records have labels of their own and others' do not, so the sites would answer different "
+            "questions. Name one `label` under `task` for all of them."
+        )
     splits: list[Split] = ["development"] if study.trains else []
     splits += ["test"] if study.validation.test_fraction else []
     censuses = yield from together(take_census(study, split) for split in splits)

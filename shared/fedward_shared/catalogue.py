@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from fedward_shared.alarms import AlarmSums, GainHistogram
 from fedward_shared.cells import FeatureCells, FeatureLevels, TellMedians
-from fedward_shared.census import CountAgreement, CountClasses, CountPatients, CountStays
+from fedward_shared.census import CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
 from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
 
@@ -14,6 +14,7 @@ AnyQuery = (
     CountPatients
     | CountClasses
     | CountStays
+    | CountLabelSources
     | CountAgreement
     | FeatureCells
     | FeatureLevels

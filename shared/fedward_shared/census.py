@@ -42,6 +42,15 @@ class CountStays(Query):
         return (Part(2 * len(self.caps)),)
 
 
+class CountLabelSources(Query):
+    """The sites that use the task's definition of the label, and those that have labels of their own."""
+
+    type: Literal["count-label-sources"] = "count-label-sources"
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2),)
+
+
 class CountAgreement(Query):
     """The patients who are ever positive by the label, by the task's second label, and by both."""
 

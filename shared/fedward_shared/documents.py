@@ -33,6 +33,9 @@ class _TextLoader(yaml.SafeLoader):
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        for key, _ in node.value:
+            if key.tag.endswith(":null"):  # As a key, NULL is a name, such as a site's code.
+                key.tag = self.DEFAULT_SCALAR_TAG
         mapping = super().construct_mapping(node, deep)
         seen = set()
         for key, _ in node.value:

@@ -138,3 +138,11 @@ def test_baselines_are_xgboost_on_the_pooled_rows_and_on_each_sites(tmp_path):
     aurocs = {name: model.test.auroc for name, model in results.baselines.items()}
     assert results.models["trees"].test.auroc == pytest.approx(aurocs["XGBoost, pooled"], abs=0.01)
     assert aurocs["XGBoost, small alone"] < aurocs["XGBoost, large alone"] - 0.02
+
+
+def test_sites_that_would_label_sepsis_differently_stop_the_run(tmp_path):
+    sites = fedward.synth(tmp_path / "sites", sites=2, patients=60, files="parquet", codes="shared")
+    file = next(sites["city"].rglob("observations.parquet"))
+    pd.read_parquet(file).query("code != 'sepsis_onset'").to_parquet(file)
+    with pytest.raises(FedwardError, match="Name one `label`"):
+        fedward.simulate({"task": "sepsis-warning"}, sites, out=tmp_path / "run")

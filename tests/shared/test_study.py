@@ -31,6 +31,10 @@ def test_scalars_mean_what_their_field_means(tmp_path, encoding):
     assert read(tmp_path, study.to_yaml()) == study
 
 
+def test_null_is_a_name_where_it_is_a_key(tmp_path):
+    assert "NULL" in read(tmp_path, TEXT.replace("AGE:", "NULL:")).table.features
+
+
 def test_every_problem_is_listed_with_its_place(tmp_path):
     text = TEXT.replace("depth: 4", "dept: 4, l2: -1").replace("AGE: number", "AGE: numeric") + "privcy: exact\n"
     with pytest.raises(FedwardError) as error:

@@ -80,7 +80,7 @@ def _from_frame(frame: "pd.DataFrame") -> Sheet:
         frame = frame.reset_index(allow_duplicates=True)
 
     def read(i: int) -> Column:
-        column = frame.iloc[:, i]
+        column: Any = frame.iloc[:, i]
         column = column.sparse.to_dense() if hasattr(column, "sparse") else column
         return pa.array(column.astype("string") if column.dtype == object else column)
 

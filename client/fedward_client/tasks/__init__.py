@@ -27,5 +27,6 @@ def task_cases(task: BaseTask, records: Records, labelled: bool) -> CaseTable:
         labels=posed.labels,
         gains=posed.gains,
         second_labels=posed.second_labels,
+        own_labels=posed.own_labels,
         notes=posed.notes,
     )

@@ -14,6 +14,7 @@ class Posed:
     labels: Bins | None = None
     gains: Floats | None = None
     second_labels: Bins | None = None
+    own_labels: bool = False
     notes: tuple[str, ...] = ()
 
     def without(self, unwanted: Bools, reason: str) -> "Posed":

@@ -72,8 +72,9 @@ def _with_labels(posed: Posed, task: SepsisWarning, records: Records, spells: Sp
     label = task.label
     if label == "auto":
         label = "source" if scored or len(final_values(records, "sepsis_onset")) else "sepsis-3"
-        if not scored:
-            posed = replace(posed, notes=(*posed.notes, f"the label is `{label}`, chosen by what the records hold."))
+        if label == "sepsis-3":
+            posed = replace(posed, notes=(*posed.notes, "the records hold no onsets, so the label is `sepsis-3`."))
+    posed = replace(posed, own_labels=label == "source")
     if label == task.second_label:
         raise FedwardError(
             f"`label` is left out and comes to `{label}`, which is also the `second_label`. Name another."
