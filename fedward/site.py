@@ -66,6 +66,7 @@ def approve(folder: Place, decide: Callable[[str], bool], *, digest: str = "", w
     """Put the proposed study to `decide` in plain words. Return its hash if it is approved, now or already.
 
     `digest` is the hash that it must have, or at least 16 characters of it. A study has `wait` seconds to arrive.
+    One that the coordinator no longer proposes must be named by `digest`, lest it be taken for the next.
     """
     from fedward_client.hospital.consent import describe
     from fedward_client.hospital.folder import Hospital
@@ -73,16 +74,17 @@ def approve(folder: Place, decide: Callable[[str], bool], *, digest: str = "", w
     hospital, deadline = Hospital.open(Path(folder)), time.monotonic() + wait
     settings, digest = hospital.settings, _checked_digest(digest) if digest else ""
     while True:
-        proposal = hospital.offered
+        lapsed, proposal = hospital.offer_has_lapsed, hospital.offered
         found = proposal.digest() if proposal else ""
-        expected = found.startswith(digest) if digest else found and not hospital.has_approved(found)
+        expected = found.startswith(digest) if digest else found and not (lapsed or hospital.has_approved(found))
         if expected or time.monotonic() >= deadline:
             break
         time.sleep(0.1)
+    absent = f"{folder}: no study is waiting. One arrives while `fedward site run` and the coordinator's run both run."
     if not proposal:
-        raise FedwardError(
-            f"{folder}: no study is waiting. One arrives while `fedward site run` and the coordinator's run both run."
-        )
+        raise FedwardError(absent)
+    if lapsed and not digest and not hospital.has_approved(found):
+        raise FedwardError(f"{absent} For the last that was proposed, add --hash {found[:16]}.")
     if not found.startswith(digest):
         raise FedwardError(f"{folder}: the proposed study has the hash {found}, not {digest}. Ask the coordinator why.")
     if objections := settings.policy.objections(proposal.study, len(proposal.roster)):

@@ -105,6 +105,8 @@ def status(folder: Folder) -> None:
     if run := overview.run:
         if not overview.running and run.phase not in ("finished", "stopped"):
             run = run.model_copy(update={"phase": "stopped", "cause": "Its process has ended, or is frozen."})
+        if run.phase == "stopped":
+            run = run.model_copy(update={"sites": {}})  # Their states ended with the process.
         Console().print(_panel(run))
     for out in () if overview.running else overview.unfinished:
         print(f"Unfinished: {out}. Go on with `fedward coordinator resume`.")

@@ -75,8 +75,11 @@ def approve(
     wait: Annotated[float, Option(metavar="SECONDS", help="How long to wait for a study to arrive.")] = 15,
 ) -> None:
     """Read the proposed study in plain words, and approve it."""
+    asked = False
 
     def decide(description: str) -> bool:
+        nonlocal asked
+        asked = True
         print(description, end="\n\n", flush=True)
         try:
             return yes or input("Approve this study and roster? [y/N] ").strip().lower() in ("y", "yes")
@@ -84,7 +87,7 @@ def approve(
             raise FedwardError("Nobody answered. Run this in a terminal, or add --yes.") from None
 
     if approved := site.approve(folder, decide, digest=digest, wait=wait):
-        print(f"Study {approved} is approved.")
+        print(f"Study {approved} is approved." if asked else f"Nothing new to approve. Study {approved} already was.")
     else:
         print("Not approved. The site answers nothing for this study.")
         sys.exit(1)

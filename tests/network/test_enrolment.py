@@ -15,7 +15,7 @@ from fedward.cli import app
 from fedward_client.hospital.folder import Hospital
 from fedward_server.coordinator.authority import Authority
 from fedward_shared.network.proposal import Delivery
-from network.consortium import Consortium, configure
+from network.consortium import Consortium, configure, until
 
 
 @pytest.fixture
@@ -155,6 +155,56 @@ def test_approval_shows_the_study_first_and_needs_a_yes(trio):
     hospital.offer(trio.proposal())
     shown = command(*approve, typed="n\n")[1]
     assert "only two sites" in shown and "only by C, whose own totals" in shown and "quiet?[2J" in shown
+
+
+def test_a_study_whose_coordinator_has_gone_is_not_taken_for_the_next(trio):
+    hospital, approve = Hospital(trio.sites["A"]), ("site", "approve", trio.sites["A"], "--yes", "--wait", 0)
+    with trio:
+        trio.serve_sites("A")
+        run, first = trio.start_run(), trio.proposal().digest()
+        run.says("Site A: It has not approved")
+        run.terminate()
+        assert run.ends() == 2 and until(lambda: hospital.offer_has_lapsed)
+        shown = command("coordinator", "status", trio.hub)[1]
+        assert "stopped. It was interrupted." in shown and "has not approved" not in shown
+        with pytest.raises(FedwardError, match=f"no study is waiting.*--hash {first[:16]}"):
+            command(*approve)
+
+        trio.study_file.write_text(cohorts.study(name="next").to_yaml())
+        run = trio.start_run()
+        trio.approve("A")
+        assert list(hospital.approved()) == [trio.proposal().digest()]
+        assert "Nothing new to approve" in command(*approve)[1]
+
+
+def test_a_lapsed_study_can_be_approved_by_its_hash(trio):
+    (hospital := Hospital(trio.sites["A"])).offer(proposal := trio.proposal())
+    hospital.let_offer_lapse()
+    shown = command("site", "approve", trio.sites["A"], "--yes", "--hash", proposal.digest())[1]
+    assert hospital.has_approved(proposal.digest()) and "patients added in between" in shown
+
+
+def test_one_address_needs_no_brackets(trio):
+    configure(trio.sites["A"], coordinator="hub.example.org:8443")
+    (trio.hub / "coordinator.yaml").write_text("addresses: hub.example.org:8443")
+    assert Hospital(trio.sites["A"]).settings.coordinator == ("hub.example.org:8443",)
+    assert Authority(trio.hub).settings.addresses == ("hub.example.org:8443",)
+
+
+@pytest.mark.parametrize(
+    ("setting", "remedy"),
+    [
+        ({"columns": {"Alter": "age"}}, "move `columns` to a site.yaml in another folder"),
+        ({"proxy": "user:secret@proxy:3128"}, "write it as http://HOST:PORT"),
+        ({"coordinator": ["hub"]}, "as HOST:PORT"),
+        ({"coordinator": "0.0.0.0:8443"}, "a real host"),
+    ],
+)
+def test_a_wrong_setting_gets_one_message_with_its_remedy(trio, setting, remedy):
+    configure(trio.sites["A"], **setting)
+    with pytest.raises(FedwardError, match=remedy) as error:
+        site.approve(trio.sites["A"], lambda _: True)
+    assert len(error.value.problems) == 1 and "secret" not in str(error.value)
 
 
 def test_a_study_outside_the_policy_cannot_be_approved(trio):

@@ -46,6 +46,12 @@ def test_a_deleted_ledger_is_missed(path):
         verify(path)
 
 
+def test_a_ledger_without_its_head_is_not_called_intact(path):
+    path.with_suffix(".head").unlink()
+    with pytest.raises(FedwardError, match=r"ledger\.head: it is missing"):
+        verify(path)
+
+
 def test_a_half_written_entry_does_not_count_and_is_written_over(path):
     path.write_bytes(path.read_bytes() + b'{"format":1,"number":7,"ti')
     assert verify(path).entries == 6

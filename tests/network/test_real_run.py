@@ -30,7 +30,7 @@ def test_three_sites_give_the_simulations_model_and_each_receives_it(tmp_path):
 
         approval = consortium.start("site", "approve", consortium.sites["C"], "--yes")
         assert approval.ends() == 0 and consortium.status().proposal in approval.log
-        assert run.ends() == 0, run.log
+        assert run.ends() == 0 and f"is written to {consortium.out}" in run.log, run.log
         assert model_in(consortium.out) == consortium.simulated_model()
 
         traffic = json.loads((consortium.out / "results.json").read_text())["traffic"]

@@ -7,6 +7,8 @@ from fedward_shared.network.certificates import fingerprint
 from fedward_shared.network.proposal import Proposal
 from fedward_shared.study import BoostedTrees, Study
 
+_COMPARE = "Check these keys with the other sites. A coordinator that invented them could unmask this site's replies."
+
 
 def describe(proposal: Proposal, site: str, approved: Iterable[Proposal]) -> str:
     """`approved` are the site's earlier approvals, which can give more away together with this one."""
@@ -16,7 +18,7 @@ def describe(proposal: Proposal, site: str, approved: Iterable[Proposal]) -> str
     ]
     sections = {  # The longest comes first, so that the warnings are still on the screen at the end.
         "Which features are used": [", ".join(proposal.study.layout.features) + "."],
-        "Who takes part": [*members, "Compare the keys with the other sites: whoever holds them all can unmask yours."],
+        "Who takes part": [*members, _COMPARE],
         "What is computed": _computed(proposal.study),
         "What leaves this site": _leaves(proposal.study),
         "Who could learn what": _risks(proposal, approved),
@@ -35,7 +37,10 @@ def _computed(study: Study) -> Iterator[str]:
     target = f"is '{layout.positive}'" if layout.positive else f"is one of {', '.join(layout.class_names)}"
     if study.task:
         yield f"The task '{study.task.name}' makes cases of the records, at the site. proposal.json has its options."
-    yield f"A prediction of whether the label '{layout.label}' {target}, from those {len(layout.features)} features."
+    predicted = (
+        f"'{layout.label}'" if layout.positive == layout.label else f"whether the label '{layout.label}' {target}"
+    )
+    yield f"A prediction of {predicted}, from those {len(layout.features)} features."
     if study.period:
         yield f"Only cases from {study.period.start or 'the beginning'} to {study.period.end or 'the end'} count."
     for name, options in study.models.items():
@@ -51,7 +56,11 @@ def _computed(study: Study) -> Iterator[str]:
 
 def _leaves(study: Study) -> Iterator[str]:
     yield "No record and no patient's id: only counts and sums, masked so that just their total can be read."
-    yield "Counts of patients by class, and sums of the models' risks and errors."
+    yield "Counts of patients and cases by class and by range of risk, and sums of the models' risks and errors."
+    if study.task and study.task.second_label:
+        yield "Counts of the patients on whom the task's two labels agree and differ."
+    if study.task and study.task.has_utility:
+        yield "Counts of true and false alarms, and sums of what they would gain."
     if study.trains:
         yield "Counts of each feature's values by range, and sums of errors by range in each branch of each tree."
     yield "A public key, a token that shows only whether the records change during the run, and fixed error codes."
@@ -82,7 +91,10 @@ def _risks(proposal: Proposal, approved: Iterable[Proposal]) -> Iterator[str]:
         "If a study is run both with and without a site, the difference shows that site's own totals, such as its "
         "number of cases. A site that is held out is not asked again, so agree on that with the coordinator now."
     )
-    yield "The approval also covers later runs of this study on newer records, until `fedward site withdraw`."
+    yield (
+        "The approval also covers later runs of this study on newer records, until `fedward site withdraw`. The "
+        "difference between two runs shows the totals of the patients added in between, however few they are."
+    )
     for earlier in approved:
         if earlier.study.layout == study.layout and len(different := names ^ set(earlier.roster)) == 1:
             yield (

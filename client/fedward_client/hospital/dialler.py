@@ -115,6 +115,7 @@ class _Dialler:
                 return _explain(error, answered)
             finally:
                 replies.put(None)
+                self._hospital.let_offer_lapse()
                 # Records read while the line dropped are kept, or a line that often drops would never get further.
                 if answered and not only_read:
                     self.reception.close_gate()

@@ -2,22 +2,25 @@
 
 import json
 import os
+import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.hashes import SHA256
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from fedward_client.hospital.policy import Policy
+from fedward_client.tables.source import Renames
 from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import check_writable
 from fedward_shared.network import certificates
-from fedward_shared.network.addresses import Address
+from fedward_shared.network.addresses import Addresses
 from fedward_shared.network.certificates import PEM, PrivateKey, SiteName, key_fingerprint, write_durably
 from fedward_shared.network.proposal import Proposal
 
@@ -35,6 +38,12 @@ policy:  # No study is answered outside these limits, even if approved.
 """
 
 
+def _proxy(url: str) -> str:
+    if not re.fullmatch(r"http://[^/\s]+/?", url):
+        raise ValueError("write it as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT")
+    return url
+
+
 class Settings(Section):
     """site.yaml."""
 
@@ -42,8 +51,19 @@ class Settings(Section):
     name: SiteName
     data: Path
     policy: Policy = Field(default_factory=Policy)
-    proxy: Annotated[str, Field(pattern=r"^http://[^/\s]+/?$")] | None = None
-    coordinator: Annotated[tuple[Address, ...], Field(min_length=1)] | None = None
+    proxy: Annotated[str, AfterValidator(_proxy)] | None = None
+    coordinator: Addresses | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _point_to_site_folder(cls, data: Any) -> Any:
+        """An error in a table suggests these keys for "site.yaml", and this may be the only one at hand."""
+        if isinstance(data, dict) and (keys := [f"`{key}`" for key in Renames.model_fields if key in data]):
+            raise ValueError(
+                f"move {' and '.join(keys)} to a site.yaml in another folder, with `path: TABLE`, "
+                "and name that folder as `data` here"
+            )
+        return data
 
 
 @dataclass(frozen=True)
@@ -73,6 +93,7 @@ class Hospital:
         self.ledger_file, self.results = folder / "ledger.jsonl", folder / "results"
         self._key, self._noise_key = folder / "site.key", folder / "noise.key"
         self._certificate, self._offer = folder / "certificate.pem", folder / "proposal.json"
+        self._lapsed = folder / "proposal.lapsed"
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -168,6 +189,17 @@ class Hospital:
         """Keep the coordinator's latest proposal for `site approve` to show."""
         if (offered := self.offered) is None or offered.digest() != proposal.digest():
             write_durably(self._offer, proposal.model_dump_json(indent=1).encode())
+        self._lapsed.unlink(missing_ok=True)
+
+    def let_offer_lapse(self) -> None:
+        """The coordinator has gone, and may come back with another study."""
+        if self._offer.exists() and not self.offer_has_lapsed:
+            with suppress(OSError):
+                self._lapsed.touch()
+
+    @property
+    def offer_has_lapsed(self) -> bool:
+        return self._lapsed.exists()
 
     @property
     def offered(self) -> Proposal | None:

@@ -162,12 +162,14 @@ def entries(path: Path) -> Iterator[tuple[Entry, str]]:
                 raise FedwardError(f"{path}: line {number} is not an entry. {remedy}") from None
             if (entry.number, entry.previous) != (number, last) or (number == head_number and _hash(line) != head):
                 raise FedwardError(
-                    f"{path}: the chain breaks at line {number}: an entry was changed or removed. {remedy}"
+                    f"{path}: the chain breaks at line {number}: it or the one before was changed or removed. {remedy}"
                 )
             last = _hash(line)
             yield entry, last
     if number < head_number:
         raise FedwardError(f"{path}: it had {head_number:,} entries, and now has {number:,}. {remedy}")
+    if number > 1 and not head_number:  # It is first written just after the first entry.
+        raise FedwardError(f"{_head_file(path)}: it is missing or damaged, so entries may have been cut off. {remedy}")
 
 
 def verify(path: Path) -> Account:

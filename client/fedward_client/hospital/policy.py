@@ -1,22 +1,19 @@
 """What a site takes part in, whatever anyone there approves."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from fedward_shared.documents import Section
+from fedward_shared.features.entries import Some
 from fedward_shared.secure_sum.protocol import Refusal, RefusedError
 from fedward_shared.study import Privacy, Study
-
-
-def _listed(levels: Any) -> Any:
-    return [levels] if isinstance(levels, str) else levels
 
 
 class Policy(Section):
     """With a roster of one, the totals and the report are the site's own figures, under its name."""
 
-    privacy: Annotated[tuple[Privacy, ...], BeforeValidator(_listed)] = ("guarded",)
+    privacy: Some[Privacy] = ("guarded",)
     min_sites: Annotated[int, Field(ge=1)] = 2
     min_patients: Annotated[int, Field(ge=1)] = 10
     named_in_report: bool = False

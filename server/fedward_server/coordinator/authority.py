@@ -4,18 +4,18 @@ import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 
 from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import check_writable
 from fedward_shared.network import certificates
-from fedward_shared.network.addresses import Address, host_of
+from fedward_shared.network.addresses import Address, Addresses, host_of
 from fedward_shared.network.certificates import PEM, SiteName, key_fingerprint, name_in, subject, write_durably
 
 _AUTHORITY_DAYS = 20 * 365
@@ -26,7 +26,7 @@ class Settings(Section):
     """coordinator.yaml. Sites dial `addresses` in turn. The coordinator listens at `listen`, or else at the first."""
 
     format: Format = 1
-    addresses: Annotated[tuple[Address, ...], Field(min_length=1)]
+    addresses: Addresses
     listen: Address | None = None
 
 
@@ -52,10 +52,6 @@ class Authority:
     @classmethod
     def create(cls, folder: Path, addresses: Sequence[str], listen: str | None) -> Self:
         authority, settings = cls(folder), Settings.parse({"addresses": addresses, "listen": listen}, "The coordinator")
-        if any(str(host_of(address)) in ("0.0.0.0", "::") for address in settings.addresses):
-            raise FedwardError(
-                "--address is where sites dial, so it needs a real host. Give 0.0.0.0 to --listen instead."
-            )
         check_writable(authority.settings_file)
         if authority._certificate.exists() or authority._key.exists():
             raise FedwardError(f"{folder}: it already holds an authority. Choose a new folder.")

@@ -1,6 +1,7 @@
 """Sees a planned run through on any grid: invite, train, deliver, and begin again after every pause."""
 
 import errno
+import logging
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -21,6 +22,8 @@ from fedward_server.run_folder import gather
 from fedward_shared.errors import FedwardError
 from fedward_shared.network.proposal import Acceptance, Invitation, Receipt
 from fedward_shared.secure_sum.protocol import DELIVER, INVITE, PROTOCOL
+
+log = logging.getLogger(__name__)
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LONGEST_WAIT_SECONDS, _LONGEST_POLL_SECONDS = 5, 0.25
@@ -77,6 +80,7 @@ class Conductor:
             app = server_app(plan.proposal.study, roster, self.board.advance, keep, Journal(plan.journal), nodes)
             app(grid, context)
         plan.publish(delivery := plan.delivery())
+        log.info("The run is written to %s. It is finished once every site has a copy.", plan.out)
         self.board.enter("delivering")
         if self.names is None and not nodes:
             nodes = {node: reply.site for node, reply in self._invite(grid, plan.admitted).items()}

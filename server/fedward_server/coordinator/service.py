@@ -46,7 +46,7 @@ def reporting(authority: Authority, board: Board, each_tick: Callable[[], object
     try:
         yield
     except BaseException as error:
-        board.enter("stopped", " ".join(str(error).splitlines()))
+        board.enter("stopped", " ".join(str(error).splitlines()) or "It was interrupted.")
         raise
     finally:
         ended.set()

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from fedward_shared.features.entries import Some
+
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_-]+(?:\.[a-z0-9_-]+)*)):(?P<port>[0-9]{1,5})")
 
 
@@ -25,4 +27,11 @@ def _checked(address: str) -> str:
     return address.lower()
 
 
+def _dialled(address: str) -> str:
+    if str(host_of(address)) in ("0.0.0.0", "::"):
+        raise ValueError("sites dial this address, so it needs a real host. Give 0.0.0.0 to --listen instead")
+    return address
+
+
 Address = Annotated[str, AfterValidator(_checked)]
+Addresses = Some[Annotated[Address, AfterValidator(_dialled)]]
