@@ -1,12 +1,13 @@
 """Files that people type: YAML in, a checked model or a list of problems out."""
 
 import difflib
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from fedward_shared.errors import FedwardError
@@ -21,7 +22,25 @@ def _known_format(number: int) -> int:
     return number
 
 
+def repeats(names: Iterable[Any]) -> list[Any]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def some_distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not items:
+        raise ValueError("the list is empty. Name at least one")
+    if repeated := repeats(items):
+        raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
+    return items
+
+
+Item = TypeVar("Item")
 Format = Annotated[int, Field(ge=1), AfterValidator(_known_format)]
+Some = Annotated[tuple[Item, ...], BeforeValidator(as_list), AfterValidator(some_distinct)]
 
 
 class _TextLoader(yaml.SafeLoader):

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fedward_shared.documents import Format, Section
-from fedward_shared.table import MAX_BINS, Table, Text, Texts, repeats
+from fedward_shared.documents import Format, Section, repeats
+from fedward_shared.table import MAX_BINS, Table, Text, Texts
 from fedward_shared.tasks import Task
 
 MAX_DEPTH = 12

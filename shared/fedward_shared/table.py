@@ -1,13 +1,11 @@
 """The columns of a table of cases: which is the patient, which the label, and what each feature can hold."""
 
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
-from fedward_shared.documents import Section
+from fedward_shared.documents import Section, repeats
 
 MAX_BINS = 255  # A bin number is one byte, and 0 stands for missing.
 MAX_CLASSES = 100
@@ -17,10 +15,6 @@ MAX_FEATURES = 10_000
 def fold(name: str) -> str:
     """Return the form in which column names are compared: letter case, spaces and underscores do not count."""
     return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
-def repeats(names: Iterable[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -17,13 +17,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from subprocess import DEVNULL
 
-from speed import FEDWARD, PEER, Command, compare, measure, simulate, with_trees
+from speed import FEDWARD, ONLY_LOOPBACK, PEER, Command, compare, measure, simulate, with_trees
 
 from fedward import coordinator, site
 from fedward_server.results import Results
 
 ROUND_TRIP_SECONDS, BITS_PER_SECOND = 0.03, 100e6
-ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def free_port() -> int:

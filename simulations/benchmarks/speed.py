@@ -22,6 +22,7 @@ import fedward
 Command = Sequence[str | Path]
 PEER = Path(__file__).with_name("xgboost_peer.py")
 FEDWARD = [sys.executable, "-m", "fedward"]
+ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 TREES = {"kind": "boosted-trees", "trees": 100, "depth": 6, "learning_rate": 0.05, "bins": 64}
 NO_SAMPLING = {"column_sample": 1, "small_gradient": 0}
 API = (
@@ -78,8 +79,7 @@ def physionet(source: Path, work: Path, repeats: int, plugin: Path | None) -> No
         "XGBoost, pooled, same sampling": [sys.executable, PEER, "sampled", run / "study.yaml", *tables],
     }
     if plugin:
-        loopback = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-        commands["XGBoost, federated plugin"] = [*loopback, plugin, PEER, "federated", study, *tables]
+        commands["XGBoost, federated plugin"] = [*ONLY_LOOPBACK, plugin, PEER, "federated", study, *tables]
     compare("PhysioNet, 2 sites", commands, repeats)
     model = run / "models" / "trees" / "model.json"
     commands = {

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fedward_shared.documents import Section
-from fedward_shared.features.entries import Some
+from fedward_shared.documents import Section, Some
 from fedward_shared.secure_sum.protocol import Refusal, RefusedError
 from fedward_shared.study import Privacy, Study
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from itertools import product
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fedward_shared.documents import Section
+from fedward_shared.documents import Section, Some, as_list, some_distinct
 from fedward_shared.features.columns import (
     CATEGORIES,
     LABELS,
@@ -24,24 +24,11 @@ from fedward_shared.features.columns import (
 )
 from fedward_shared.features.tags import DIAGNOSIS_TAGS, DRUG_TAGS, ORGANISM_TAGS, PROCEDURE_TAGS, unknown
 from fedward_shared.features.windows import DurationText, Window, WindowText, duration, split_duration
-from fedward_shared.table import MAX_BINS, Text, fold, repeats
+from fedward_shared.table import MAX_BINS, Text, fold
 from fedward_shared.vocabulary.organisms import SPECIMEN_KINDS
 from fedward_shared.vocabulary.spelling import bare_code
 
 Named = Iterator[tuple[str, Column]]
-Item = TypeVar("Item")
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _some(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not items:
-        raise ValueError("the list is empty. Name at least one")
-    if repeated := repeats(items):
-        raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
-    return items
 
 
 def _not_a_label(concept: str) -> str:
@@ -72,7 +59,6 @@ def _one_of(names: Collection[str], what: str, remedy: str = "") -> AfterValidat
     return AfterValidator(check)
 
 
-Some = Annotated[tuple[Item, ...], BeforeValidator(_listed), AfterValidator(_some)]
 Measured = Annotated[Text, AfterValidator(_concept_or_ratio)]
 CodePrefix = Annotated[Text, AfterValidator(_code_prefix)]
 Drug = Annotated[Text, _one_of(DRUG_TAGS, "a drug's code or class", "Write a WHONET code such as TZP, or any.")]
@@ -199,7 +185,7 @@ class Ward(Entry):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _some(tuple(map(fold, self.ward)))
+        some_distinct(tuple(map(fold, self.ward)))
         return self
 
     def expand(self) -> Named:
@@ -304,7 +290,7 @@ class Words(Counted):
     name: Text = "words"
     typos: Annotated[int, Field(ge=0, le=3)] = 0
     short_letters: Annotated[int, Field(ge=0)] = 8  # A word of up to so many letters may have one typo at most.
-    negations: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
+    negations: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         yield self.name, Events(self.key, self.words, "", self.typos, self.short_letters, self.negations)

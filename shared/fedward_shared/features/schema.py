@@ -7,12 +7,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator, model_serializer, model_validator
 
-from fedward_shared.documents import Section
+from fedward_shared.documents import Section, repeats
 from fedward_shared.errors import FedwardError
 from fedward_shared.features.columns import Aggregate, Column, Events, Trait
 from fedward_shared.features.entries import ENTRIES, Entry, Sequence
 from fedward_shared.features.tags import unknown
-from fedward_shared.table import MAX_FEATURES, Feature, repeats
+from fedward_shared.table import MAX_FEATURES, Feature
 from fedward_shared.vocabulary.concepts import CONCEPTS, Concept
 
 

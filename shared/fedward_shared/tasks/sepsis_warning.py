@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedward_shared.documents import Section
+from fedward_shared.documents import Section, Some
 from fedward_shared.features import LABELS
-from fedward_shared.features.entries import CodePrefix, Some
+from fedward_shared.features.entries import CodePrefix
 from fedward_shared.features.tags import unknown
 from fedward_shared.table import Table, Text
 from fedward_shared.tasks.base import BaseTask
