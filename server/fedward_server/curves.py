@@ -32,11 +32,32 @@ class Bands:
     noise: Doubles
 
     @classmethod
-    def of(cls, bounds: Floats, sums: Doubles, rows: Doubles, noise: Doubles) -> Self:
-        """`sums` is the total of `RiskHistogram`, and `rows` the exact number of negative and of positive rows."""
+    def of(cls, bounds: Floats, sums: Doubles, rows: Doubles, noise: Doubles, mean_risk: float) -> Self:
+        """`sums` is the total of `RiskHistogram`. `rows`, the negative and the positive, and `mean_risk` are exact."""
         below = np.array([_running_total(counts, total) for counts, total in zip(sums[:2], rows, strict=True)])
         places = np.clip(sums[2] / np.maximum(sums[0] + sums[1], 1), 0, 1)
-        return cls(bounds, below, np.minimum(bounds[:-1] + places * np.diff(bounds), 1), noise)
+        means, counts = np.minimum(bounds[:-1] + places * np.diff(bounds), 1), np.diff(below.sum(axis=0))
+        if noise.any():  # The top band reaches up to 1, so noise swamps its places. The exact mean says more.
+            rest = mean_risk * rows.sum() - counts[:-1] @ means[:-1]
+            means[-1] = np.clip(rest / max(counts[-1], 1), bounds[-2], 1)
+        return cls(bounds, below, means, noise)
+
+    def with_tail(self) -> "Bands":
+        """Return these bands with a noisy top one cut up, as a guess for whole-cohort sums to correct.
+
+        Its rows are not spread evenly up to 1. The guess is a power law with their mean risk, and true risks.
+        """
+        lowest = max(float(self.bounds[-2]), 1e-6)
+        if not self.noise.any() or lowest > 0.99:
+            return self
+        inner = np.geomspace(lowest, 1, _SLICES + 1)
+        risks = np.sqrt(inner[1:] * inner[:-1])
+        laws = risks ** -np.linspace(-8, 12, 201)[:, None]
+        shares = laws[np.argmin(np.abs(laws @ risks / laws.sum(axis=1) - self.mean_risks[-1]))]
+        reached = np.cumsum([shares * (1 - risks), shares * risks], axis=1)
+        tail = self.below[:, -2:-1] + self._counts[:, -1:] * reached / reached[:, -1:]
+        bounds = np.concatenate([self.bounds[:-1], inner[1:-1], self.bounds[-1:]]).astype(np.float32)
+        return Bands(bounds, np.hstack([self.below[:, :-1], tail]), np.append(self.mean_risks[:-1], risks), self.noise)
 
     @property
     def _counts(self) -> Doubles:

@@ -54,7 +54,9 @@ def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) ->
         model=model, split=census.split, outcome=outcome, bounds=bounds, negative_rows=sizes[0], positive_rows=sizes[1]
     )
     noise = np.array(sizes) * (study.privacy == "guarded")
-    bands = Bands.of(bounds, (yield from ask(histogram)).reshape(3, -1) / COUNT_SCALE, rows, noise)
+    mean_risk, brier = yield from mean_risk_and_brier(model, census, outcome)
+    bands = Bands.of(bounds, (yield from ask(histogram)).reshape(3, -1) / COUNT_SCALE, rows, noise, mean_risk)
+    guess = bands.with_tail()
 
     def curve_sums(negatives: Curve, positives: Curve) -> Step[Doubles]:
         query = CurveSums(
@@ -64,7 +66,7 @@ def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) ->
 
     # For any blend F of the two classes' distributions, AUROC = 1/2 + mean F(positives) - mean F(negatives).
     # Those are exact whole-cohort sums, and an error in F moves both alike, so little of the bands' noise is left.
-    ranking, (*precision_curves, precision_offset) = bands.ranking(1, 1), bands.precision_curves()
+    ranking, (*precision_curves, precision_offset) = guess.ranking(1, 1), guess.precision_curves()
     places, precisions = yield from together([curve_sums(ranking, ranking), curve_sums(*precision_curves)])
     auroc = float(np.clip(0.5 + places[1] / rows[1] - places[0] / rows[0], 0, 1))
 
@@ -74,13 +76,12 @@ def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) ->
         split=census.split,
         rows=census.rows,
         outcome=outcome,
-        negatives=bands.ranking(1, 0),
-        positives=bands.ranking(0, 1),
+        negatives=guess.ranking(1, 0),
+        positives=guess.ranking(0, 1),
         weights=(weights[0], weights[1]),
         auroc=auroc,
     )
     half_width = _Z_95 * math.sqrt((yield from ask(spread))[0] / spread.scale + bands.ranking_variance())
-    mean_risk, brier = yield from mean_risk_and_brier(model, census, outcome)
     return OutcomeFigures(
         auroc=auroc,
         auroc_interval=(max(auroc - half_width, 0), min(auroc + half_width, 1)),
@@ -109,6 +110,6 @@ def _risk_bounds(model: str, study: Study, census: Census, outcome: int, patient
     if noise and len(keys):
         cuts = choose_cuts(cells.counts, _NOISY_BANDS, study.min_patients * noise / 2)
         tied = (cells.ends - cells.starts == 1) & (cells.counts > census.rows / _NOISY_BANDS)
-        keys = np.concatenate([cells.starts[cuts], cells.starts[tied], cells.ends[tied], keys[[0, -1]]])
+        keys = np.concatenate([cells.starts[cuts], cells.starts[tied], cells.ends[tied], keys[:1]])
     risks, top = from_keys(keys), np.nextafter(np.float32(1), np.float32(2))
     return np.unique(np.concatenate([np.array([0, top], np.float32), risks[(risks > 0) & (risks < top)]]))

@@ -127,3 +127,19 @@ def test_the_guarded_interval_holds_the_sample_auroc_when_stays_differ_widely():
         ids = np.repeat(np.arange(400), np.random.default_rng(seed).lognormal(1.5, 1.3, 400).astype(int) + 1)
         low, high = figures_of(labels[ids], risks[ids], "guarded", ids, seed).auroc_interval
         assert low < metrics.roc_auc_score(labels[ids], risks[ids]) < high
+
+
+def test_guarded_figures_hold_for_a_rare_label_in_long_stays():
+    """Here one band holds all the high risks and most positives."""
+    precisions = []
+    for seed in range(8):
+        labels, risks, _ = draw(seed, 7000, base=-5.8)
+        labels, risks = labels.repeat(6), risks.repeat(6)
+        ids = np.arange(len(risks)) // 120
+        figures = figures_of(labels, risks, "guarded", ids, seed)
+        precisions.append((figures.auprc, metrics.average_precision_score(labels, risks)))
+        assert sum(group.rows * group.mean_risk for group in figures.calibration) == pytest.approx(
+            risks.sum(), rel=0.05
+        )
+    reported, true = np.array(precisions).T
+    assert reported.min() > 0.01 and reported.mean() == pytest.approx(true.mean(), rel=0.25)
