@@ -79,7 +79,7 @@ def simulate(
     from fedward_simulations.simulation import federate
 
     folder, journal = Path(out), Journal()
-    study = pin(as_study(study), Path(study).parent if isinstance(study, str | os.PathLike) else Path(), journal)
+    study = pin(as_study(study), study_folder(study), journal)
     check_free(folder, overwrite)
     with progress_bars(progress) as advance:
         advance("Reading", 0, 1)
@@ -139,3 +139,8 @@ def as_study(study: Study | Mapping[str, Any] | Place) -> Study:
     from fedward_shared.study import Study
 
     return Study.read(Path(study)) if isinstance(study, str | os.PathLike) else Study.parse(study, "The study")
+
+
+def study_folder(study: Study | Mapping[str, Any] | Place) -> Path:
+    """Return where a study's relative paths start."""
+    return Path(study).parent if isinstance(study, str | os.PathLike) else Path()

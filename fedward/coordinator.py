@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedward.api import Place, Run, as_study
+from fedward.api import Place, Run, as_study, study_folder
 from fedward_shared.errors import FedwardError
 
 if TYPE_CHECKING:
@@ -97,8 +96,7 @@ def run(
     authority, checked = Authority.open(Path(folder)), as_study(study)
     address = listening_address(authority, listen)
     with occupying(authority.folder):
-        beside = Path(study).parent if isinstance(study, str | os.PathLike) else Path()
-        return _serve(Plan.begin(authority, checked, beside, Path(out), overwrite), address, wait, show)
+        return _serve(Plan.begin(authority, checked, study_folder(study), Path(out), overwrite), address, wait, show)
 
 
 def resume(

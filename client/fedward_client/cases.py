@@ -95,3 +95,7 @@ class Cohort:
     def patients(self) -> Rows:
         """Each row's patient, numbered from 0."""
         return np.repeat(np.arange(len(self.starts), dtype=np.uint32), np.diff(self.starts, append=len(self.rows)))
+
+    def rows_by_patient(self, code: int) -> Ints:
+        """Return how many rows of a class each patient has, up to the last patient who has any."""
+        return np.bincount(self.patients[self.labels == code])

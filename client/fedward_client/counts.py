@@ -15,18 +15,13 @@ def count_patients(site: Site, query: CountPatients) -> Ints:
     return np.array([len(site.cohort(query.split).starts)])
 
 
-def _rows_by_patient(site: Site, split: Split, code: int) -> Ints:
-    cohort = site.cohort(split)
-    return np.bincount(cohort.patients[cohort.labels == code])
-
-
 def count_classes(site: Site, query: CountClasses) -> Ints:
-    by_patient = (_rows_by_patient(site, query.split, code) for code in range(query.classes))
+    by_patient = (site.cohort(query.split).rows_by_patient(code) for code in range(query.classes))
     return np.array([(rows.sum(), np.count_nonzero(rows)) for rows in by_patient], np.int64).T.ravel()
 
 
 def count_stays(site: Site, query: CountStays) -> Ints:
-    by_patient = (_rows_by_patient(site, query.split, code).clip(max=cap) for code, cap in enumerate(query.caps))
+    by_patient = (site.cohort(query.split).rows_by_patient(code).clip(max=cap) for code, cap in enumerate(query.caps))
     return np.array([(rows.sum(), rows @ rows) for rows in by_patient], np.int64).T.ravel()
 
 

@@ -30,12 +30,16 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def some_distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not items:
-        raise ValueError("the list is empty. Name at least one")
+def distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
     if repeated := repeats(items):
         raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
     return items
+
+
+def some_distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not items:
+        raise ValueError("the list is empty. Name at least one")
+    return distinct(items)
 
 
 Item = TypeVar("Item")

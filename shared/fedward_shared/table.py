@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
-from fedward_shared.documents import Section, repeats
+from fedward_shared.documents import Section, distinct, repeats
 
 MAX_BINS = 255  # A bin number is one byte, and 0 stands for missing.
 MAX_CLASSES = 100
@@ -17,18 +17,12 @@ def fold(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    if repeated := repeats(names):
-        raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
-    return names
-
-
 def _as_text(value: Any) -> Any:
     return str(value).strip() if isinstance(value, str | int | float) else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1, max_length=500)]
-Texts = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
+Texts = Annotated[tuple[Text, ...], AfterValidator(distinct)]
 
 
 class Feature(Section):

@@ -117,7 +117,7 @@ def _least_patient_rows(cohort: Cohort, caps: tuple[int, ...], pooled_rows: int)
     """The pooled size of a patient is least if other sites' rows are all of one class, and each a patient."""
     least, elsewhere = 1.0, pooled_rows - len(cohort.rows)
     for code, cap in enumerate(caps):
-        rows = np.bincount(cohort.patients[cohort.labels == code])
+        rows = cohort.rows_by_patient(code)
         capped, other_classes = rows.clip(max=cap), len(cohort.rows) - rows.sum()
         size = (capped @ capped + elsewhere) / max(capped.sum() + elsewhere, 1)
         least = max(least, size * other_classes / pooled_rows)

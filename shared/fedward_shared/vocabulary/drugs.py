@@ -93,7 +93,6 @@ DRUGS = {
     # A laboratory's test for synergy, which says nothing about gentamicin as a lone drug.
     "GEH": Drug("gentamicin high", None, "aminoglycoside", None, systemic=False),
 }
-DRUG_CLASSES = tuple(dict.fromkeys(drug.drug_class for drug in DRUGS.values()))
 
 _OTHER_NAMES = {
     "PEN": "penicillin g, pen g, benzyl penicillin, benzilpenicilina",
