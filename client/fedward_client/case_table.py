@@ -1,12 +1,14 @@
 """A site's cases as its table or its task gives them, ids and times included. They never leave the site."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedward_shared.arrays import Bins, Floats
+
+UNKNOWN = 255  # The label of a case whose outcome is not known.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class CaseTable:
     labels: Bins | None = None
     gains: Floats | None = None  # The utility of an alarm less that of none, from -1 to 2.
     second_labels: Bins | None = None
+    extras: dict[str, NDArray[Any]] = field(default_factory=dict)  # Numbers for a task's steps, and `outcome NAME`.
+    details: dict[str, Any] = field(default_factory=dict)  # Text for the site's own eyes, such as a prescription's id.
+    shifted_dates: bool = False  # Whether the source moves each patient's dates, so that they have no common order.
     own_labels: bool = False  # Whether a task took the labels from the source, and not from its own definition.
     notes: tuple[str, ...] = ()  # What was set aside or read as missing, and why, as counts.
 

@@ -1,6 +1,6 @@
 """A site's cases in the study's terms, and their division into splits."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Cases:
     keys: Keys
     extras: dict[str, NDArray[Any]] = field(default_factory=dict)
     own_labels: bool = False
+    shifted_dates: bool = False
 
     @classmethod
     def of(cls, table: CaseTable) -> Self:
@@ -34,13 +35,21 @@ class Cases:
         contents = content_keys(table.matrix, table.labels)
         patients = combine(contents, occurrences(contents)) if table.ids is None else _id_keys(table.ids)
         extras = {"times": table.times, "gains": table.gains, "second_labels": table.second_labels}
-        given = {name: values for name, values in extras.items() if values is not None}
-        return cls(table.matrix, table.labels, patients, combine(contents, patients), given, table.own_labels)
+        given = {name: values for name, values in extras.items() if values is not None} | table.extras
+        keys = combine(contents, patients)
+        return cls(table.matrix, table.labels, patients, keys, given, table.own_labels, table.shifted_dates)
 
     def take(self, rows: Ints) -> "Cases":
         extras = {name: values[rows] for name, values in self.extras.items()}
         matrix = self.matrix.take(rows, axis=1)
-        return Cases(matrix, self.labels[rows], self.patients[rows], self.keys[rows], extras, self.own_labels)
+        return replace(
+            self,
+            matrix=matrix,
+            labels=self.labels[rows],
+            patients=self.patients[rows],
+            keys=self.keys[rows],
+            extras=extras,
+        )
 
     def in_period(self, period: Period | None) -> Bools:
         inside = np.ones(len(self.labels), np.bool_)

@@ -1,6 +1,9 @@
 """What a task makes of the records, before any feature is computed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from numpy.typing import NDArray
 
 from fedward_client.tasks.events import Events
 from fedward_shared.arrays import Bins, Bools, Floats
@@ -8,12 +11,18 @@ from fedward_shared.arrays import Bins, Bools, Floats
 
 @dataclass(frozen=True)
 class Posed:
-    """A patient and a prediction time for each case. The rest is as in `CaseTable`."""
+    """A patient and a prediction time for each case. The rest is as in `CaseTable`.
+
+    `columns` has shape (features, cases): the task's own features, which follow the schema's in its layout.
+    """
 
     cases: Events
     labels: Bins | None = None
     gains: Floats | None = None
     second_labels: Bins | None = None
+    columns: Floats | None = None
+    extras: dict[str, NDArray[Any]] = field(default_factory=dict)
+    details: dict[str, NDArray[Any]] = field(default_factory=dict)
     own_labels: bool = False
     notes: tuple[str, ...] = ()
 
@@ -28,5 +37,8 @@ class Posed:
             labels=None if self.labels is None else self.labels[kept],
             gains=None if self.gains is None else self.gains[kept],
             second_labels=None if self.second_labels is None else self.second_labels[kept],
+            columns=None if self.columns is None else self.columns[:, kept],
+            extras={name: values[kept] for name, values in self.extras.items()},
+            details={name: values[kept] for name, values in self.details.items()},
             notes=(*self.notes, f"{unwanted.sum():,} of {len(unwanted):,} cases were set aside: {reason}."),
         )

@@ -20,7 +20,7 @@ def _defaults(name: str) -> Any:
 
 
 class BaseTask(Section):
-    """A task's own class adds its options. The YAML file of its name holds its default `features` and `models`."""
+    """A task's own class adds its options. The YAML file of its name holds its default `features` and study sections."""
 
     name: str
     features: FeatureSchema
@@ -53,6 +53,16 @@ class BaseTask(Section):
         defaults = _defaults(self.name)
         usual = self.features.definitions == FeatureSchema.model_validate(defaults["features"]).definitions
         return {name: dict(model) if usual else {"kind": model["kind"]} for name, model in defaults["models"].items()}
+
+    @property
+    def default_sections(self) -> dict[str, dict[str, Any]]:
+        """Such as `validation`. What the study gives in a section takes the place of that key alone."""
+        return {key: dict(given) for key, given in _defaults(self.name).items() if key not in ("features", "models")}
+
+    @property
+    def outcome_names(self) -> tuple[str, ...]:
+        """Where a case has several yes-or-no labels, their names. A model is trained for each."""
+        return ()
 
     @property
     def measurements(self) -> dict[str, str]:
