@@ -95,7 +95,14 @@ def _facts(sql: duckdb.DuckDBPyConnection, name: str, rows: Any, audit: Audit) -
     query = f"SELECT patient, time, min(known) AS known, {others} FROM facts GROUP BY ALL ORDER BY ALL"
     distinct: ArrowTable = sql.sql(query).to_arrow_table()
     count(audit.set_aside, name, REPEATED, len(rows) - len(distinct))
-    return table_of(name, **{column: distinct[column].combine_chunks() for column in SCHEMAS[name].names})
+    return table_of(
+        name,
+        **{
+            column: distinct[column].combine_chunks()
+            for column in SCHEMAS[name].names
+            if column in distinct.column_names
+        },
+    )
 
 
 def _patients(sql: duckdb.DuckDBPyConnection, ids: list[str], rows: int, observations: Any, audit: Audit) -> ArrowTable:
