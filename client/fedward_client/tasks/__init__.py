@@ -1,32 +1,59 @@
 """From records to cases. A task poses them, with their labels, and its feature schema fills the matrix."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from fedward_client.case_table import CaseTable
 from fedward_client.features.matrix import feature_matrix
 from fedward_client.records.model import Records
+from fedward_client.tasks.empiric.cases import empiric_cases, empiric_cases_at
+from fedward_client.tasks.needs import check_tables
 from fedward_client.tasks.posed import Posed
-from fedward_client.tasks.sepsis.cases import sepsis_cases
+from fedward_client.tasks.review.cases import review_cases, review_cases_at
+from fedward_client.tasks.sepsis.cases import sepsis_cases, sepsis_cases_at
+from fedward_shared.errors import Problems
 from fedward_shared.tasks import BaseTask
-from fedward_shared.tasks.sepsis_warning import SepsisWarning
-
-_POSERS: dict[type[BaseTask], Callable[[Any, Records, bool], Posed]] = {SepsisWarning: sepsis_cases}
 
 
-def task_cases(task: BaseTask, records: Records, labelled: bool) -> CaseTable:
-    """Return the task's cases, by patient and time. Unless they are `labelled`, no label is looked at."""
-    posed = _POSERS[type(task)](task, records, labelled)
+class _Poser(NamedTuple):
+    whenever: Callable[[Any, Records, bool], Posed]
+    at: Callable[[Any, Records, np.datetime64], Posed]
+
+
+_POSERS = {
+    "sepsis-warning": _Poser(sepsis_cases, sepsis_cases_at),
+    "antibiotic-review": _Poser(review_cases, review_cases_at),
+    "empiric-therapy": _Poser(empiric_cases, empiric_cases_at),
+}
+
+
+def task_cases(task: BaseTask, records: Records, labelled: bool, at: np.datetime64 | None = None) -> CaseTable:
+    """Return the task's cases, by patient and time. Unless they are `labelled`, no label is looked at.
+
+    With `at`, a time in UTC, they are the cases that are eligible at that moment, and have no labels.
+    """
+    poser = _POSERS[task.name]
+    with Problems.raised_at(f"the task {task.name}"):
+        notes = check_tables(task, records, labelled and at is None)
+        posed = poser.whenever(task, records, labelled) if at is None else poser.at(task, records, at.astype("M8[us]"))
     patients, times = posed.cases.patients, posed.cases.times
+    matrix = feature_matrix(task.features, records, patients, times, task.concepts)
+    if posed.columns is not None:
+        own = np.where(np.isfinite(posed.columns), posed.columns + 0, np.nan)  # One form of NaN, and of zero.
+        matrix = np.concatenate([matrix, own], dtype=np.float32)
     return CaseTable(
-        matrix=feature_matrix(task.features, records, patients, times, task.concepts),
+        matrix=matrix,
         ids=pa.DictionaryArray.from_arrays(patients, records.patients["id"].combine_chunks()),
         times=times,
         labels=posed.labels,
         gains=posed.gains,
         second_labels=posed.second_labels,
+        extras=posed.extras,
+        details=posed.details,
+        shifted_dates=records.setting.shifted_dates,
         own_labels=posed.own_labels,
-        notes=posed.notes,
+        notes=(*notes, *posed.notes),
     )

@@ -68,6 +68,23 @@ class Spells:
         return Events(self.patients, self.starts).places(cases.patients, cases.times) - 1
 
 
+def present(records: Records, kinds: Sequence[str], at: np.datetime64) -> Events:
+    """Return the living patients who are in a stay of these kinds at a moment, and when the earliest of those began.
+
+    A stay that has not been seen to end lasts until the next of its kind begins.
+    """
+    arrivals = []
+    for kind in kinds:
+        stays = rows_with(records.stays, "kind", kind)
+        stays = stays.filter(np.maximum(stays["time"].to_numpy(), stays["known"].to_numpy()) < at)
+        patients, starts, ends = (stays[column].to_numpy() for column in ("patient", "time", "end"))
+        ends = np.where(ends < at, ends, Events.of(stays).first_from(patients, starts + INSTANT))
+        gone = (ends < at) | (records.patients["death"].to_numpy()[patients] < at)
+        arrivals.append(Events.distinct(patients[~gone], starts[~gone]))
+    every = Events.union(*arrivals)
+    return every[np.diff(every.patients, prepend=-1) > 0]
+
+
 def _last_seen(records: Records, stays: ArrowTable) -> Times:
     """Return the time of each stay's last measurement, taking the stay to last until the next of its kind begins."""
     patients, starts = stays["patient"].to_numpy(), stays["time"].to_numpy()

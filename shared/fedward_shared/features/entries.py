@@ -79,6 +79,7 @@ def _check_fill(sources: tuple[str, ...], takes: tuple[str, ...]) -> None:
 
 class Entry(Section):
     key: ClassVar[str]  # The key that marks an entry of this kind.
+    table: ClassVar[str] = "observations"  # The records that it reads.
 
     def expand(self) -> Named:
         raise NotImplementedError
@@ -171,7 +172,7 @@ class Scores(Entry):
 
 
 class Patient(Entry):
-    key = "patient"
+    key, table = "patient", "patients"
     patient: Some[TraitName]
 
     def expand(self) -> Named:
@@ -180,7 +181,7 @@ class Patient(Entry):
 
 
 class Ward(Entry):
-    key = "ward"
+    key, table = "ward", "stays"
     ward: Annotated[Some[Text], Field(max_length=MAX_BINS)]
 
     @model_validator(mode="after")
@@ -215,12 +216,12 @@ class Counted(Entry):
 
 
 class Diagnoses(Counted):
-    key = "diagnoses"
+    key = table = "diagnoses"
     diagnoses: Some[Annotated[Text, _one_of(DIAGNOSIS_TAGS, "a group of diagnoses")]]
 
 
 class Codes(Counted):
-    key = "codes"
+    key, table = "codes", "diagnoses"
     codes: Some[CodePrefix]
     edition: Literal["icd-10", "icd-9"] = "icd-10"
 
@@ -230,19 +231,19 @@ class Codes(Counted):
 
 
 class Procedures(Counted):
-    key = "procedures"
+    key = table = "procedures"
     procedures: Some[Annotated[Text, _one_of(PROCEDURE_TAGS, "a group of procedures")]]
 
 
 class Stays(Counted):
     """Stays that have ended, placed at their end. `hours` adds up their lengths."""
 
-    key = "stays"
+    key = table = "stays"
     stays: Some[Literal["hospital", "emergency", "icu", "ward"]]
 
 
 class Cultures(Counted):
-    key = "cultures"
+    key = table = "cultures"
     cultures: Some[Annotated[Text, _one_of(("any", *SPECIMEN_KINDS), "a kind of specimen")]]
     grew: Some[Organism] | None = None
 
@@ -252,7 +253,7 @@ class Cultures(Counted):
 
 
 class Susceptibilities(Counted):
-    key = "susceptibilities"
+    key = table = "susceptibilities"
     susceptibilities: Some[Drug]
     result: Some[Literal["S", "I", "R"]] = ("R",)
 
@@ -262,7 +263,7 @@ class Susceptibilities(Counted):
 
 
 class Prescriptions(Counted):
-    key = "prescriptions"
+    key = table = "prescriptions"
     prescriptions: Some[Drug]
     state: Some[Literal["started", "running"]] = ("started",)
 
@@ -285,7 +286,7 @@ class Measurements(Counted):
 class Words(Counted):
     """Notes that hold any of the words."""
 
-    key = "words"
+    key, table = "words", "notes"
     words: Some[Text]
     name: Text = "words"
     typos: Annotated[int, Field(ge=0, le=3)] = 0

@@ -88,6 +88,11 @@ class FeatureSchema(Section):
                     found.setdefault(concept, name)
         return {name: concept for concept, name in found.items()}
 
+    @property
+    def tables(self) -> tuple[str, ...]:
+        """The tables of records that the entries read."""
+        return tuple(dict.fromkeys(entry.table for entry in self.entries))
+
     def sequences(self, matrix: Any) -> list[Any]:
         """Return a view of shape (cases, steps, channels) of a (features, cases) matrix for each sequence entry."""
         views, row = [], 0

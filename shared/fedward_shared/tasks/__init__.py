@@ -6,12 +6,18 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from fedward_shared.documents import Section
 from fedward_shared.features.tags import unknown
+from fedward_shared.tasks.antibiotic_review import AntibioticReview
 from fedward_shared.tasks.base import BaseTask
+from fedward_shared.tasks.empiric_therapy import EmpiricTherapy
 from fedward_shared.tasks.sepsis_warning import SepsisWarning
 
 __all__ = ["TASKS", "BaseTask", "Task", "parse_task"]
 
-TASKS: dict[str, type[BaseTask]] = {"sepsis-warning": SepsisWarning}
+TASKS: dict[str, type[BaseTask]] = {
+    "sepsis-warning": SepsisWarning,
+    "antibiotic-review": AntibioticReview,
+    "empiric-therapy": EmpiricTherapy,
+}
 
 
 def _by_name(data: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import yaml
 from pydantic import Field, model_validator
@@ -21,6 +21,10 @@ def _defaults(name: str) -> Any:
 
 class BaseTask(Section):
     """A task's own class adds its options. The YAML file of its name holds its default `features` and study sections."""
+
+    # The tables of records without which a site has no cases, and no labels.
+    case_tables: ClassVar[tuple[str, ...]] = ()
+    label_tables: ClassVar[tuple[str, ...]] = ()
 
     name: str
     features: FeatureSchema

@@ -12,7 +12,7 @@ from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.sepsis.coding import coded_spells, sepsis_diagnoses
 from fedward_client.tasks.sepsis.onsets import final_values, qsofa_onsets, sepsis3_onsets, source_onsets
 from fedward_client.tasks.sepsis.utility import alarm_gains
-from fedward_client.tasks.spells import Spells
+from fedward_client.tasks.spells import Spells, present
 from fedward_shared.arrays import Bools, Doubles
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.tasks.sepsis_warning import Label, SepsisWarning
@@ -33,15 +33,22 @@ def sepsis_cases(task: SepsisWarning, records: Records, labelled: bool) -> Posed
     # A source that lists its own hours is the PhysioNet challenge's, and is scored by its rules.
     scored = Events.of(final_values(records, "scored_hour"))
     spells = Spells.covering(scored) if scored else Spells.of(records, task.stays)
-    with Problems.raised_at("the task sepsis-warning"):
-        if not len(spells.ends):
-            raise FedwardError(
-                f"its cases are the {task.every}s of stays, and the records have no stays of kind "
-                f"{' or '.join(task.stays)}. Add the stays table to the source, or name other kinds under `stays`."
-            )
-        posed = Posed(scored) if scored and task.every == "hour" else _grid(task, spells)
-        if labelled:
-            posed = _with_labels(posed, task, records, spells, scored)
+    if not len(spells.ends):
+        raise FedwardError(
+            f"its cases are the {task.every}s of stays, and the records have no stays of kind "
+            f"{' or '.join(task.stays)}. Add the stays table to the source, or name other kinds under `stays`."
+        )
+    posed = Posed(scored) if scored and task.every == "hour" else _grid(task, spells)
+    if labelled:
+        posed = _with_labels(posed, task, records, spells, scored)
+    return _eligible(posed, task, records)
+
+
+def sepsis_cases_at(task: SepsisWarning, records: Records, at: np.datetime64) -> Posed:
+    """Return a case for each patient who is in a stay at that moment."""
+    arrivals = present(records, task.stays, at)
+    posed = Posed(Events(arrivals.patients, np.full(len(arrivals), at)))
+    posed = posed.without(at - arrivals.times > task.longest_stay_days * DAY, "their stay is over `longest_stay_days`")
     return _eligible(posed, task, records)
 
 
