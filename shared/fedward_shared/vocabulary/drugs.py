@@ -71,7 +71,7 @@ DRUGS = {
     "TEC": Drug("teicoplanin", "J01XA02", "glycopeptide", "watch"),
     "DOX": Drug("doxycycline", "J01AA02", "tetracycline", "access"),
     "TCY": Drug("tetracycline", "J01AA07", "tetracycline", "access"),
-    "MNO": Drug("minocycline", "J01AA08", "tetracycline", "watch"),  # Reserve when given by vein.
+    "MNO": Drug("minocycline", "J01AA08", "tetracycline", "watch"),
     "TGC": Drug("tigecycline", "J01AA12", "tetracycline", "reserve"),
     "TMP": Drug("trimethoprim", "J01EA01", "antifolate", "access"),
     "SXT": Drug("trimethoprim/sulfamethoxazole", "J01EE01", "antifolate", "access"),
@@ -84,7 +84,7 @@ DRUGS = {
     "CHL": Drug("chloramphenicol", "J01BA01", "other", "access"),
     "FUS": Drug("fusidic acid", "J01XC01", "other", "watch"),
     "NIT": Drug("nitrofurantoin", "J01XE01", "other", "access"),
-    "FOS": Drug("fosfomycin", "J01XX01", "other", "reserve"),  # Watch when taken by mouth.
+    "FOS": Drug("fosfomycin", "J01XX01", "other", "reserve"),
     # These act in the gut or on the skin.
     "NEO": Drug("neomycin", "A07AA01", "aminoglycoside", "watch", systemic=False),
     "RFX": Drug("rifaximin", "A07AA11", "rifamycin", "watch", systemic=False),
@@ -139,6 +139,16 @@ _PADDING = """
 _AMOUNT = re.compile(
     r"(?<![a-z\d])\d[\d.,/-]*\s*(%|(mg|g|gm|grams?|ml|iu|units?|unt|mu)\b)(\s*/\s*ml\b)?|\b(i\.[vm]|p\.o)\b", re.I
 )
+
+
+def is_systemic(code: str, route: str | None) -> bool:
+    """Whether a drug reaches the blood by this route. One with no route recorded is taken to."""
+    stays_in_gut = route == "oral" and (code == "VAN" or DRUGS[code].drug_class in ("aminoglycoside", "polymyxin"))
+    return DRUGS[code].systemic and route != "other" and not stays_in_gut
+
+
+def aware_group(code: str, route: str | None) -> str | None:
+    return {("MNO", "intravenous"): "reserve", ("FOS", "oral"): "watch"}.get((code, route or ""), DRUGS[code].aware)
 
 
 def drug_code(text: str) -> str | None:

@@ -1,0 +1,82 @@
+"""The cases of `empiric-therapy`: the start of treatment for a sepsis, and the drugs of its first hour."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fedward_client.records.model import ArrowTable, Records, final
+from fedward_client.tasks.empiric.infections import FIRST_HOUR, is_new, organ_failure, reasons
+from fedward_client.tasks.events import Events, rows_with
+from fedward_client.tasks.moments import adults, each, matches, texts
+from fedward_client.tasks.posed import Posed
+from fedward_client.tasks.sepsis.coding import coded_spells
+from fedward_client.tasks.spells import Spells, present
+from fedward_client.tasks.therapy import acute_prescriptions
+from fedward_shared.arrays import Bools
+from fedward_shared.errors import FedwardError
+from fedward_shared.tasks.empiric_therapy import FOCUS, OTHER, EmpiricTherapy, regimen_name
+from fedward_shared.tasks.sepsis_warning import StayKind
+from fedward_shared.vocabulary.diagnoses import diagnosis_groups
+
+
+def empiric_cases(task: EmpiricTherapy, records: Records, labelled: bool) -> Posed:
+    table = _treatments(records)
+    given = final(table)
+    never = pc.and_(pc.less_equal(given["end"], given["time"]), pc.invert(given["single"].fill_null(False)))
+    given = given.filter(pc.invert(never.fill_null(False)))
+    posed = _infections(task, records, table, Events.of(given), task.cohort == "coded")
+    if not labelled:
+        return posed
+    cases, classes = posed.cases, task.layout.class_names
+    case, row = matches(cases.patients, given["patient"].to_numpy())
+    wait = given["time"].to_numpy()[row] - cases.times[case]
+    early = (wait >= np.timedelta64(0)) & (wait < FIRST_HOUR)
+    drugs = np.split(texts(given, "drug")[row[early]], np.searchsorted(case[early], np.arange(len(cases))))[1:]
+    regimens = np.array([regimen_name(some) for some in drugs], object)
+    labels = each(lambda name: classes.index(name if name in classes else OTHER), regimens, dtype=np.uint8)
+    return replace(posed, labels=labels, details={"regimen": regimens})
+
+
+def empiric_cases_at(task: EmpiricTherapy, records: Records, at: np.datetime64) -> Posed:
+    """Those who would be cases if their antibacterial began now. No code is known yet, so the cohort is `suspected`."""
+    patients = present(records, get_args(StayKind), at).patients
+    return _infections(task, records, _treatments(records), Events(patients, np.full(len(patients), at)), False)
+
+
+def _treatments(records: Records) -> ArrowTable:
+    return acute_prescriptions(records).filter(pc.field("group") != "prophylaxis")
+
+
+def _infections(task: EmpiricTherapy, records: Records, table: ArrowTable, moments: Events, coded: bool) -> Posed:
+    focus, sepsis = reasons(table, moments)
+    new = is_new(table, records.stays, moments, focus, task.free_days)
+    posed = Posed(moments[new], columns=each(FOCUS.index, focus[new], dtype=np.float32)[None])
+    if coded:
+        posed = posed.without(~_coded(records, posed.cases), "their stay had no sepsis code or no intensive care")
+    else:
+        suspected = sepsis[new] | organ_failure(records, posed.cases)
+        posed = posed.without(~suspected, "neither SOFA, qSOFA nor the order's indication pointed to sepsis")
+    return adults(posed, records, task.min_age_years)
+
+
+def _coded(records: Records, cases: Events) -> Bools:
+    """The paper's cohort, which is known only after discharge."""
+    diagnoses, icu = records.diagnoses, rows_with(records.stays, "kind", "icu")
+    if not len(diagnoses) or not len(icu):
+        raise FedwardError(
+            f"`cohort: coded` needs {'stays of kind `icu`' if len(diagnoses) else 'the table `diagnoses`'}, which "
+            "these records lack. Add that to the source, or use `cohort: suspected`."
+        )
+    spells = Spells.of(records, get_args(StayKind))
+    septic = each(_is_sepsis, texts(diagnoses, "code"), texts(diagnoses, "edition"), dtype=bool)
+    starts = icu["time"].to_numpy()
+    intensive = spells.overlapping(icu["patient"].to_numpy(), starts, starts)
+    return (coded_spells(spells, records.stays, diagnoses.filter(septic)) & intensive)[spells.holding(cases)]
+
+
+def _is_sepsis(code: str, edition: str) -> bool:
+    """The paper's A40, A41, R57.2 and R65.1, and what stands for them in the American editions."""
+    listed = ("038", "78552", "9959") if edition == "icd-9-cm" else ("A40", "A41", "R")
+    return code.startswith(listed) and "sepsis" in diagnosis_groups(code, edition)

@@ -1,0 +1,48 @@
+"""The options of `empiric-therapy`: which first antibiotic do physicians choose in sepsis?"""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from fedward_shared.documents import Some
+from fedward_shared.table import MAX_CLASSES, Table, Text
+from fedward_shared.tasks.base import BaseTask
+from fedward_shared.vocabulary.diagnoses import FOCI
+from fedward_shared.vocabulary.drugs import DRUGS, drug_code
+
+OTHER = "other"
+FOCUS = (*FOCI, "unknown")
+
+
+def regimen_name(drugs: Iterable[str]) -> str:
+    """Return the name of the class of these WHONET codes."""
+    return "+".join(sorted({DRUGS[drug].name for drug in drugs}))
+
+
+def _regimen(text: str) -> str:
+    parts = [text] if drug_code(text) else text.split("+")
+    if unknown := [part.strip() for part in parts if not drug_code(part)]:
+        raise ValueError(f"'{unknown[0]}' is not a drug that Fedward knows. Write names or WHONET codes, as in MEM+VAN")
+    return regimen_name(filter(None, map(drug_code, parts)))
+
+
+class EmpiricTherapy(BaseTask):
+    """Until the consortium's common `classes` are settled, there are only those of the paper's first step."""
+
+    case_tables = ("stays", "prescriptions")
+
+    name: Literal["empiric-therapy"] = "empiric-therapy"
+    second_label: None = None
+    variant: Literal["cross-sectional", "time-series"] = "cross-sectional"
+    cohort: Literal["suspected", "coded"] = "suspected"
+    classes: Annotated[Some[Annotated[Text, AfterValidator(_regimen)]], Field(max_length=MAX_CLASSES - 1)] | None = None
+    min_age_years: Annotated[int, Field(ge=0, le=120)] = 18
+    free_days: Annotated[int, Field(ge=1, le=365)] = 5
+
+    @cached_property
+    def layout(self) -> Table:
+        features = self.features.columns | {"focus": FOCUS}
+        columns = {"patient": "patient", "time": "time", "label": "regimen", "features": features}
+        return Table.model_validate(columns | {"classes": (*(self.classes or [regimen_name(["TZP"])]), OTHER)})
