@@ -35,7 +35,7 @@ def progress_bars(shown: bool) -> Iterator[Progress]:
 def show_run(run: Run) -> None:
     table = Table(
         "Model",
-        "Trees",
+        "Kind",
         "Test AUROC",
         "95% interval",
         "Utility" * any(model.alarms for model in run.results.models.values()),
@@ -49,7 +49,7 @@ def show_run(run: Run) -> None:
         chosen = " (chosen)" * (name == run.results.chosen and len(run.results.models) > 1)
         table.add_row(
             Text(name + chosen),
-            str(model.trees),
+            model.kind,
             auroc,
             interval,
             f"{model.alarms.utility:.3f}" if model.alarms else "",

@@ -1,11 +1,18 @@
 """Generated patients, and ways to run a study on them without a run folder."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 
+from fedward_client.data import read_cases
+from fedward_client.gate import Gate
+from fedward_client.hospital.scope import Scope
 from fedward_client.site import Site
 from fedward_server.federation import Federation
+from fedward_server.training import run_study
 from fedward_shared.study import Study
+from fedward_simulations import simulation
 from fedward_simulations.grid import InProcessGrid
 from fedward_simulations.loading import load_sites
 from fedward_simulations.simulation import client_apps, federate
@@ -33,9 +40,9 @@ def patients(count, seed=0, rows=3, classes=2):
     )
 
 
-def study(classes=2, features=FEATURES, patient="id", trees=None, **settings):
+def study(classes=2, features=FEATURES, patient="id", trees=None, time=None, **settings):
     label = {"positive": "yes"} if classes == 2 else {"classes": list("abcdef"[:classes])}
-    table = {"patient": patient, "label": "label", **label, "features": features}
+    table = {"patient": patient, "time": time, "label": "label", **label, "features": features}
     models = {"trees": {"kind": "boosted-trees", "trees": 8, "depth": 3, "learning_rate": 0.3, **(trees or {})}}
     return Study.parse({"table": table, "models": models, **settings}, "the test's study")
 
@@ -44,6 +51,12 @@ def train(study, *frames):
     """Return the outcome of a federation with a site for each frame."""
     cases = load_sites(study, {f"site-{i}": frame for i, frame in enumerate(frames)})
     return federate(study, cases, lambda *_: None)[0]
+
+
+def model_files(outcome):
+    return {
+        name: model.exports.get("model.json") or model.fitted.model_dump_json() for name, model in outcome.saved.items()
+    }
 
 
 def site(study, frame):
@@ -60,3 +73,18 @@ def sites(study, cases):
 
 def federation(study, sites):
     return Federation(InProcessGrid(client_apps(sites)), study, list(sites))
+
+
+def scoped(study, *frames):
+    """Return the outcome of a run whose every query has passed a hospital's scope, and the federation."""
+    cases = load_sites(study, {f"site-{i}": frame for i, frame in enumerate(frames)})
+    held = {name: Site(study, site_cases, name) for name, site_cases in cases.items()}
+    with mock.patch.object(simulation, "Gate", lambda site, *given: Gate(site, *given, Scope(site))):
+        connected = federation(study, held)
+    return connected.run(run_study(study, lambda *_: None, sites=list(held))), connected
+
+
+def risks(outcome, name, frame):
+    """Return a saved model's risks for the frame's rows, of shape (outcomes, rows)."""
+    matrix = read_cases(outcome.saved[name].description, frame, labelled=False).matrix
+    return outcome.saved[name].fitted.risks(matrix, np.arange(len(frame), dtype=np.uint32))

@@ -72,6 +72,11 @@ def _id_keys(ids: Any) -> Keys:
     return text_keys(np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset), np.frombuffer(text, np.uint8))
 
 
+def among_first(draws: Keys, share: float) -> Bools:
+    """Return which uniform draws lie in the first `share` of their range."""
+    return draws >> np.uint64(1) < np.uint64(share * 2**63)
+
+
 @dataclass(frozen=True)
 class Cohort:
     """The rows of one split, a patient's next to each other. Row `i` is column `rows[i]` of `matrix`."""
@@ -80,20 +85,46 @@ class Cohort:
     rows: Rows
     labels: Bins
     keys: Keys
-    draws: Keys  # A row's patient as a uniform, seeded number. They rise, so every split is a slice.
+    draws: Keys  # A row's patient as a uniform, seeded number. They rise.
+    tested: Bools
 
     @classmethod
-    def of(cls, cases: Cases, seed: int) -> Self:
-        draws = salted(cases.patients, seed)
+    def of(cls, cases: Cases, study: Study) -> "Cohort":
+        draws = salted(cases.patients, study.seed)
         rows = np.argsort(draws, kind="stable").astype(np.uint32)
-        return cls(cases.matrix, rows, cases.labels[rows], salted(cases.keys[rows], seed), draws[rows])
+        tested = among_first(draws := draws[rows], study.validation.test_fraction)
+        cohort = cls(cases.matrix, rows, cases.labels[rows], salted(cases.keys[rows], study.seed), draws, tested)
+        if study.validation.by == "date" and not cases.shifted_dates and len(rows) and study.validation.test_fraction:
+            cohort = cohort._latest(cases.extras["times"][rows], study.validation.test_fraction)
+        if study.preparation.complete_cases:
+            named = zip(study.layout.features, cases.matrix, strict=True)
+            gaps = sum(np.isnan(values) for name, values in named if name not in study.preparation.leave_out)
+            cohort = cohort.take(np.asarray(gaps)[cohort.rows] == 0)
+        return cohort
+
+    def _latest(self, times: NDArray[np.datetime64], share: float) -> "Cohort":
+        """Test the patients who came last. The others' cases from then on are left out, so the periods do not meet."""
+        arrivals = np.minimum.reduceat(times, self.starts)
+        boundary = np.sort(arrivals)[-max(round(share * len(arrivals)), 1)]
+        tested = (arrivals >= boundary)[self.patients]
+        return replace(self, tested=tested).take(tested | (times < boundary))
+
+    def take(self, chosen: Bools | Ints) -> "Cohort":
+        return Cohort(
+            self.matrix,
+            self.rows[chosen],
+            self.labels[chosen],
+            self.keys[chosen],
+            self.draws[chosen],
+            self.tested[chosen],
+        )
 
     def split(self, split: Split, study: Study) -> "Cohort":
-        test = study.validation.test_fraction
-        held = test + study.validation.validation_fraction
-        shares = {"test": (0, test), "validation": (test, held), "train": (held, 1), "development": (test, 1)}[split]
-        part = slice(*np.searchsorted(self.draws >> np.uint64(1), [np.uint64(share * 2**63) for share in shares]))
-        return Cohort(self.matrix, self.rows[part], self.labels[part], self.keys[part], self.draws[part])
+        if split in ("test", "development"):
+            return self.take(self.tested == (split == "test"))
+        first = study.validation.test_fraction
+        held = among_first(self.draws, first + study.validation.validation_fraction) & ~among_first(self.draws, first)
+        return self.take(~self.tested & (held == (split == "validation")))
 
     @cached_property
     def starts(self) -> Ints:

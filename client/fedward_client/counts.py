@@ -1,10 +1,12 @@
 """Site steps that count patients, classes and feature values."""
 
+from typing import Any
+
 import numpy as np
 
 from fedward_client.cases import Cohort
 from fedward_client.hashing import salted
-from fedward_client.site import Site
+from fedward_client.site import Checks, Site, Steps
 from fedward_shared.arrays import Floats, Ints, Rows
 from fedward_shared.cells import COUNT_SCALE, KEY_BITS, CellCounts, FeatureCells, FeatureLevels, to_keys
 from fedward_shared.census import CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
@@ -74,3 +76,38 @@ def _one_row_each(cohort: Cohort, share: float) -> Rows:
     lowest = cohort.keys == np.minimum.reduceat(cohort.keys, cohort.starts)[cohort.patients]
     _, first = np.unique(cohort.patients[lowest], return_index=True)
     return np.sort(cohort.rows[lowest][first][salted(cohort.draws[cohort.starts], 0) <= share * 2.0**64])
+
+
+def _check_classes(site: Site, query: CountClasses) -> Checks:
+    yield query.classes == len(site.study.layout.class_names), "other classes than the study's"
+
+
+def _check_stays(site: Site, query: CountStays) -> Checks:
+    yield len(query.caps) == len(site.study.layout.class_names), "other classes than the study's"
+    site.allowed["caps", query.split] = tuple(query.caps.tolist())
+
+
+def _check_agreement(site: Site, _: CountAgreement) -> Checks:
+    yield bool(site.study.task and site.study.task.second_label), "a second label, which the study does not have"
+
+
+def check_training_split(_: Site, query: Any) -> Checks:
+    yield query.split in ("train", "development"), "the features of patients who are not trained on"
+
+
+STEPS: Steps = {
+    CountPatients: count_patients,
+    CountClasses: count_classes,
+    CountStays: count_stays,
+    CountLabelSources: count_label_sources,
+    CountAgreement: count_agreement,
+    FeatureCells: count_feature_cells,
+    FeatureLevels: count_feature_levels,
+}
+CHECKS: Steps = {
+    CountClasses: _check_classes,
+    CountStays: _check_stays,
+    CountAgreement: _check_agreement,
+    FeatureCells: check_training_split,
+    FeatureLevels: check_training_split,
+}

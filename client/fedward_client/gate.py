@@ -31,6 +31,7 @@ from fedward_shared.secure_sum.protocol import (
     RefusedError,
 )
 from fedward_shared.secure_sum.words import to_words, word_count
+from fedward_shared.views import CloseView, OpenView
 
 
 @dataclass(frozen=True)
@@ -157,22 +158,34 @@ class Gate:
     def _release(self, query: Query) -> Ints:
         if self._scope:
             self._scope.check(query)
-        values, parts = answer(self._site, query), query.parts()
+        site, values, parts = self._site.view(query.view), answer(self._site, query), query.parts()
         if query.lasting:
-            self._lasting.append(query)
+            self._remember(query)
         if len(values) != sum(part.length for part in parts):
             raise ValueError(f"the answer to {type(query).__name__} has another size than the query declares")
         if not len(values):
             return values
         if self._site.study.privacy == "guarded" and any(part.noise for part in parts):
-            add_noise(values, parts, self._noise_key(query), len(self._roster))
-        limit = query.limit(len(self._roster), len(self._site.cases.labels))
+            add_noise(values, parts, self._noise_key(site, query), len(self._roster))
+        limit = query.limit(len(self._roster), len(site.everyone.rows))
         if values.max() > limit or values.min() < -limit:
             raise RefusedError(Refusal.RANGE)
         return to_words(query, values)
 
-    def _noise_key(self, query: Query) -> bytes:
+    def _remember(self, query: Query) -> None:
+        """A view that closes and leaves no model behind need not be rebuilt."""
+        if isinstance(query, CloseView) and not query.keep:
+            path = (*query.view, query.name)
+            self._lasting = [earlier for earlier in self._lasting if _place(earlier)[: len(path)] != path]
+        else:
+            self._lasting.append(query)
+
+    def _noise_key(self, site: Site, query: Query) -> bytes:
         """The same question about the same data and model gets the same noise, so asking again teaches nothing."""
-        model = self._site.models[query.model].digest if isinstance(query, ModelQuery) else b""
-        question = query.model_dump_json(exclude={"model"}).encode()
-        return hmac.digest(self._identity.noise_secret, self._site.fingerprint + model + question, "sha256")
+        model = site.models[query.model].digest if isinstance(query, ModelQuery) and not query.brings_model else b""
+        question = query.model_dump_json(exclude={"model", "view"}).encode()
+        return hmac.digest(self._identity.noise_secret, site.fingerprint + model + question, "sha256")
+
+
+def _place(query: Query) -> tuple[str, ...]:
+    return (*query.view, query.change.name) if isinstance(query, OpenView) else query.view

@@ -14,7 +14,6 @@ from fedward_client.case_table import CaseTable
 from fedward_client.tables.cells import as_text
 from fedward_shared.files import replacing
 from fedward_shared.model_folder import Model
-from fedward_shared.trees.predictor import Margins
 
 _ROWS_A_THREAD = 50_000
 # A spreadsheet would run a cell that starts like this as a formula, unless it is a plain number.
@@ -24,10 +23,10 @@ _FORMULA, _NUMBER = r"^[=+\-@]", r"^[+-]?\d+(\.\d+)?$"
 def predict(model: Model, cases: CaseTable) -> Any:
     """Return an Arrow table with a row a case, in their order. Without ids, `patient` counts the rows."""
     threshold = model.description.threshold
-    rows, ensemble = np.arange(cases.matrix.shape[1], dtype=np.uint32), model.ensemble
+    rows = np.arange(cases.matrix.shape[1], dtype=np.uint32)
     threads = min(os.cpu_count() or 1, 1 + len(rows) // _ROWS_A_THREAD)
     with ThreadPoolExecutor(threads) as pool:
-        parts = pool.map(lambda part: Margins(ensemble, cases.matrix, part).risks(), np.array_split(rows, threads))
+        parts = pool.map(lambda part: model.fitted.risks(cases.matrix, part), np.array_split(rows, threads))
         risks = np.hstack(list(parts))
     columns = {"patient": rows.astype(np.int64) + 1 if cases.ids is None else cases.ids}
     if cases.ids is not None and not pa.types.is_integer(cases.ids.type):
@@ -41,8 +40,7 @@ def predict(model: Model, cases: CaseTable) -> Any:
 
 
 def _risk_names(model: Model) -> list[str]:
-    classes = model.description.layout.classes
-    return [f"risk_{name}" for name in classes] if classes else ["risk"]
+    return [f"risk_{name}" for name in model.description.risk_names] or ["risk"]
 
 
 def holds_predictions(path: Path, model: Model) -> bool:

@@ -1,46 +1,37 @@
-"""The site step for each query in the catalogue."""
-
-from collections.abc import Callable
-from typing import Any
+"""The catalogue: the site step for each query, and what a study allows of it. A site answers nothing else."""
 
 import numpy as np
 
-from fedward_client import counts, evaluation, unit_check
-from fedward_client.site import Site
-from fedward_client.trees import boosting
-from fedward_shared.alarms import AlarmSums, GainHistogram
+from fedward_client import antibiogram, counts, evaluation, first_choices, local, models, unit_check, views
+from fedward_client.evidence import steps as evidence
+from fedward_client.linear import steps as linear
+from fedward_client.neural import steps as neural
+from fedward_client.site import Site, Steps
+from fedward_client.trees import steps as trees
 from fedward_shared.arrays import Ints
-from fedward_shared.cells import FeatureCells, FeatureLevels, TellMedians
-from fedward_shared.census import CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
+from fedward_shared.cells import TellMedians
 from fedward_shared.query import Query
-from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
-from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
+from fedward_shared.views import CloseView, OpenView
 
-STEPS: dict[type[Query], Callable[[Site, Any], Ints | None]] = {
-    CountPatients: counts.count_patients,
-    CountClasses: counts.count_classes,
-    CountStays: counts.count_stays,
-    CountLabelSources: counts.count_label_sources,
-    CountAgreement: counts.count_agreement,
-    FeatureCells: counts.count_feature_cells,
-    FeatureLevels: counts.count_feature_levels,
-    TellMedians: unit_check.compare_medians,
-    StartBoosting: boosting.start_boosting,
-    GrowLevel: boosting.grow_level,
-    AddTrees: boosting.add_trees,
-    UseTrees: boosting.use_trees,
-    LogLoss: evaluation.sum_log_loss,
-    RiskSums: evaluation.sum_risks,
-    RiskCells: evaluation.count_risk_cells,
-    RiskHistogram: evaluation.count_risk_bands,
-    CurveSums: evaluation.sum_curves,
-    AurocSpread: evaluation.sum_auroc_spread,
-    GainHistogram: evaluation.sum_gain_bands,
-    AlarmSums: evaluation.sum_alarms,
-}
+
+def _open_view(site: Site, query: OpenView) -> None:
+    site.views[query.change.name] = STEPS[type(query.change)](site, query.change)
+
+
+def _close_view(site: Site, query: CloseView) -> None:
+    view = site.views.pop(query.name)
+    for name in query.keep:
+        site.keep(name, view)
+
+
+STEPS: Steps = {OpenView: _open_view, CloseView: _close_view, TellMedians: unit_check.compare_medians}
+CHECKS: Steps = {}
+for _family in (antibiogram, counts, evaluation, evidence, first_choices, linear, local, models, neural, trees, views):
+    STEPS |= _family.STEPS
+    CHECKS |= _family.CHECKS
 
 
 def answer(site: Site, query: Query) -> Ints:
     """Return the site's own, unprotected numbers. They leave the site only through the gate."""
-    values = STEPS[type(query)](site, query)
+    values = STEPS[type(query)](site.view(query.view), query)
     return np.empty(0, np.int64) if values is None else values

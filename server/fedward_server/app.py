@@ -25,7 +25,7 @@ def server_app(
     @app.main()
     def main(grid: Grid, _: Context) -> None:
         federation = Federation(grid, study, roster, nodes)
-        outcome = federation.run(run_study(study, progress, journal))
+        outcome = federation.run(run_study(study, progress, journal, roster))
         finish(outcome, Traffic(exchanges=federation.exchanges, bytes_per_site=federation.bytes_per_site))
 
     return app

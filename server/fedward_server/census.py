@@ -7,12 +7,13 @@ from fedward_server.steps import Step, ask, together
 from fedward_shared.census import Census, CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
 from fedward_shared.errors import FedwardError
 from fedward_shared.query import Split
-from fedward_shared.study import Study
+from fedward_shared.study import OTHER, Study
+from fedward_shared.views import PooledClasses
 
 _LONGEST_STAY = 4  # In the size of a patient, nobody counts for more than this many times their class's mean rows.
 _REMEDIES = {
     "test": "Add patients, raise validation.test_fraction, or set it to 0 to train without a test.",
-    "validation": "Add patients, raise validation.validation_fraction, or train one model without early stopping.",
+    "validation": "Add patients, raise validation.validation_fraction, or give inner_folds and no early stopping.",
     "train": "Add patients, or lower the fractions under validation.",
     "development": "Add patients, or lower validation.test_fraction.",
 }
@@ -53,11 +54,27 @@ def count_cohort(study: Study) -> Step[dict[Split, Census]]:
         raise FedwardError(
             *(
                 f"{place}: fewer than {study.min_patients} patients have the class '{study.layout.class_names[code]}'. "
-                "Merge it with another class, or add patients."
+                "Merge it with another class, as preparation.pool_classes_under does, or add patients."
                 for code in np.flatnonzero(rare)
             )
         )
     return {census.split: census for census in censuses}
+
+
+def rare_classes(study: Study) -> Step[PooledClasses | None]:
+    """Return the change that pools classes, if the study has any to pool. Only development patients are counted."""
+    classes, fewest, pooled = (
+        study.layout.classes,
+        study.preparation.pool_classes_under,
+        study.preparation.pooled_classes,
+    )
+    if classes and fewest and study.trains:
+        patients = dict(zip(classes, (yield from take_census(study, "development")).class_patients, strict=True))
+        rising = sorted((name for name in classes if name not in (*pooled, OTHER)), key=patients.__getitem__)
+        for name in rising[:-1]:  # The next rarest joins a pool that is still too small itself.
+            if patients[name] < fewest or 0 < sum(patients.get(member, 0) for member in {*pooled, OTHER}) < fewest:
+                pooled = (*pooled, name)
+    return PooledClasses(classes=pooled) if pooled else None
 
 
 def label_agreement(second_label: str, censuses: list[Census]) -> Step[Agreement]:

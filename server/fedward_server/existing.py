@@ -5,8 +5,9 @@ from typing import Any
 
 from fedward_server.journal import Journal
 from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.kinds import ExistingModel
 from fedward_shared.model_folder import Description, Model, read_model
-from fedward_shared.study import ExistingModel, Study
+from fedward_shared.study import Study
 
 
 def pin(study: Study, folder: Path, journal: Journal) -> Study:
@@ -20,7 +21,7 @@ def pin(study: Study, folder: Path, journal: Journal) -> Study:
             with Problems.raised_at(f"The study: models.{name}"):
                 model = _read(study, options, folder)
             journal.write(name, 0, model)
-            models[name] = ExistingModel(kind="existing", sha256=model.ensemble.digest())
+            models[name] = ExistingModel(kind="existing", sha256=model.fitted.digest())
             trained_on.append(model.description)
     if not trained_on:
         return study
@@ -29,7 +30,7 @@ def pin(study: Study, folder: Path, journal: Journal) -> Study:
 
 def pinned(name: str, options: ExistingModel, journal: Journal) -> Model:
     models = journal.read(name, Model)
-    if not models or models[0].ensemble.digest() != options.sha256:
+    if not models or models[0].fitted.digest() != options.sha256:
         raise FedwardError(f"The run's copy of the model {name} is damaged. Start the run again.")
     return models[0]
 
@@ -40,9 +41,12 @@ def _read(study: Study, options: ExistingModel, folder: Path) -> Model:
     model = read_model(folder / Path(options.path).expanduser())
     ours, theirs = study.layout, model.description.layout
     same_columns = list(ours.features.items()) == list(theirs.features.items()) and study.task == model.description.task
-    if not same_columns or (ours.classes, ours.positive) != (theirs.classes, theirs.positive):
-        raise FedwardError("the model has other features or classes. Copy `table` or `task` from its model.yaml.")
-    if options.sha256 not in (None, model.ensemble.digest()):
+    same_classes = (study.risk_names, ours.positive) == (model.description.risk_names, theirs.positive)
+    if not (same_columns and same_classes):
+        raise FedwardError(
+            "the model has other features or classes. Copy `table` or `task`, and `preparation`, from its model.yaml."
+        )
+    if options.sha256 not in (None, model.fitted.digest()):
         raise FedwardError("the model at `path` is not the one that `sha256` names. Remove one of the two.")
     return model
 
@@ -54,7 +58,8 @@ def _is_later(study: Study, model: Description) -> bool:
 
 def may_have_seen(study: Study, model: Description) -> bool:
     """Whether, at the hospitals that trained the model, some of the study's test cases were training cases."""
-    same_test = study.seed == model.seed and study.validation.test_fraction <= model.test_fraction
+    same_draw = study.seed == model.seed and study.validation.by == model.by
+    same_test = same_draw and study.validation.test_fraction <= model.test_fraction
     return not (same_test or _is_later(study, model))
 
 
@@ -63,9 +68,9 @@ def _unseen_patients(study: Study, models: list[Description]) -> dict[str, Any]:
     settings: dict[str, Any]
     if all(_is_later(study, model) for model in models):
         settings = {} if study.trains else {"validation": {"test_fraction": 1}}
-    elif len({model.seed for model in models}) == 1:
+    elif len({(model.seed, model.by) for model in models}) == 1:
         fraction = min(model.test_fraction for model in models)
-        settings = {"seed": models[0].seed, "validation": {"test_fraction": fraction}}
+        settings = {"seed": models[0].seed, "validation": {"test_fraction": fraction, "by": models[0].by}}
     elif "seed" in study.model_fields_set:
         settings = {}
     else:

@@ -16,6 +16,11 @@ class Journal:
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         self._memory: dict[tuple[str, int], BaseModel] = {}
+        self._views: dict[str, Journal] = {}
+
+    def within(self, name: str) -> "Journal":
+        """Return the journal of a view."""
+        return self._views.setdefault(name, Journal(self._folder and self._folder / f"view {name}"))
 
     def write(self, name: str, number: int, entry: BaseModel) -> None:
         if self._folder:

@@ -1,8 +1,7 @@
 """What a run produces. `Results` is results.json."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -61,10 +60,31 @@ class Agreement(Record):
     kappa: float | None
 
 
+class Examined(Record):
+    """Figures of several models on the same patients, each by the model's name."""
+
+    test: dict[str, Evaluation] = {}
+    alarms: dict[str, AlarmFigures] = {}
+
+
+class Setting(Record):
+    """A point of a tuning grid, with the study's metric there."""
+
+    options: dict[str, Any]
+    score: float
+
+
 class ModelResults(Record):
-    trees: int
-    validation_log_loss: float | None = None
-    test: Evaluation | None
+    """`validation_score` is the study's metric on the patients by whom the model was chosen."""
+
+    kind: str
+    options: dict[str, Any] = {}
+    facts: dict[str, Any] = {}
+    tuning: list[Setting] = []
+    validation_score: float | None = None
+    test: Evaluation | None = None
+    cross_validation: list[Evaluation] = []
+    held_out: dict[str, Evaluation] = {}
     alarms: AlarmFigures | None = None
     may_have_seen_test: bool = False
 
@@ -80,31 +100,33 @@ class Traffic(Record):
     bytes_per_site: int
 
 
-class Results(Record):
+class Findings(Record):
+    """What a study found. With several outcomes, each has findings of its own, and `models` sums them up."""
+
+    splits: dict[Split, SplitCounts]
+    chosen: str
+    models: dict[str, ModelResults]
+    left_out: dict[str, str] = {}
+    agreement: Agreement | None = None
+    by_outcome: dict[str, "Findings"] = {}
+
+
+class Results(Findings):
+    """`without` names, for each site that was held out, the saved model that never saw it."""
+
     format: Literal[1] = 1
     fedward: str
     study: str
     privacy: Privacy
     sites: list[str]
-    splits: dict[Split, SplitCounts]
-    chosen: str
-    models: dict[str, ModelResults]
+    without: dict[str, str]
     baselines: dict[str, ModelResults]
-    agreement: Agreement | None
     traffic: Traffic
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A finished study. `study` has every option filled in."""
+class Outcome(Findings):
+    """A finished study. `study` has every option filled in. `without` has, by site, each model that never saw it."""
 
     study: Study
-    splits: dict[Split, SplitCounts]
-    chosen: str
-    models: dict[str, ModelResults]
     saved: dict[str, Model]
-    agreement: Agreement | None
-
-    @property
-    def model_files(self) -> dict[str, str]:
-        return {name: model.trees_json for name, model in self.saved.items()}
+    without: dict[str, dict[str, Model]]

@@ -6,10 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fedward_server.report.page import render_report
-from fedward_server.results import ModelResults, Outcome, Results, Traffic
+from fedward_server.results import Findings, ModelResults, Outcome, Results, Traffic
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import check_writable, replacing
-from fedward_shared.model_folder import DESCRIPTION, MODELS, RESULTS, TREES, write_model
+from fedward_shared.model_folder import MODEL_FILE, MODELS, RESULTS, write_model
+from fedward_shared.views import HeldOut
 
 REPORT, STUDY = "report.html", "study.yaml"
 
@@ -20,38 +21,39 @@ def check_free(folder: Path, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise FedwardError(f"{folder}: this is a file, and a run needs a folder. Choose another name.")
     held = _files_of_run(folder)
-    if any(not path.is_dir() and path.relative_to(folder).as_posix() not in held for path in folder.rglob("*")):
+    if any(not path.is_dir() and path not in held for path in folder.rglob("*")):
         raise FedwardError(f"{folder}: the folder already exists, with files that no run wrote. Choose another name.")
     if held and not overwrite:
         raise FedwardError(f"{folder}: a run already exists there. Choose another name, or add --overwrite.")
 
 
-def _files_of_run(folder: Path) -> set[str]:
+def _files_of_run(folder: Path) -> set[Path]:
     try:
-        models = list(json.loads((folder / RESULTS).read_bytes())["models"])
+        results = json.loads((folder / RESULTS).read_bytes())
+        models = [*results["models"], *results["without"].values()]
     except (OSError, ValueError, LookupError, TypeError):
         return set()
-    return {RESULTS, REPORT, STUDY} | {f"{MODELS}/{name}/{file}" for name in models for file in (DESCRIPTION, TREES)}
+    saved = (path for name in models for path in (folder / MODELS / name).glob("*") if MODEL_FILE.fullmatch(path.name))
+    return {folder / RESULTS, folder / REPORT, folder / STUDY, *saved}
 
 
 def gather(outcome: Outcome, sites: Sequence[str], traffic: Traffic, baselines: dict[str, ModelResults]) -> Results:
     return Results(
+        **{name: getattr(outcome, name) for name in Findings.model_fields},
         fedward=version("fedward"),
         study=outcome.study.name,
         privacy=outcome.study.privacy,
         sites=list(sites),
-        splits=outcome.splits,
-        chosen=outcome.chosen,
-        models=outcome.models,
+        without={site: f"without-{HeldOut(site=site).name}" for site in outcome.without},
         baselines=baselines,
-        agreement=outcome.agreement,
         traffic=traffic,
     )
 
 
 def write_run(folder: Path, outcome: Outcome, results: Results, overwrite: bool) -> None:
     with replacing(folder) as new:
-        for name, model in outcome.saved.items():
+        unseen = {name: outcome.without[site][results.chosen] for site, name in results.without.items()}
+        for name, model in (outcome.saved | unseen).items():
             write_model(new / MODELS / name, model)
         (new / STUDY).write_text(outcome.study.to_yaml(), encoding="utf-8")
         (new / RESULTS).write_text(results.model_dump_json(indent=1), encoding="utf-8")

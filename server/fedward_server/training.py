@@ -1,93 +1,152 @@
-"""A whole study as one step: count, bin, train, choose, test."""
+"""A whole study as one step: count, train, choose, test."""
 
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
 
-from fedward_server.alarms import choose_threshold, score_alarms
-from fedward_server.census import count_cohort, label_agreement, take_census
-from fedward_server.evaluation import evaluate, log_loss
+from fedward_server.census import count_cohort, label_agreement, rare_classes
+from fedward_server.division import Division, train_division
+from fedward_server.examination import examine
 from fedward_server.existing import may_have_seen, pinned
+from fedward_server.first_choices import find_classes
 from fedward_server.journal import Journal
-from fedward_server.results import ModelResults, Outcome, Progress, SplitCounts
-from fedward_server.steps import Step, ask, together
-from fedward_server.trees.binning import Spread, choose_bins, survey_features
-from fedward_server.trees.boosting import boost
-from fedward_server.trees.defaults import choose_settings
+from fedward_server.learners import settle
+from fedward_server.metrics import best
+from fedward_server.outcomes import join_outcomes, outcome_views
+from fedward_server.resampling import cross_validate, leave_sites_out
+from fedward_server.results import ModelResults, Outcome, Progress, Setting, SplitCounts
+from fedward_server.steps import Step, ask, each, together, within
+from fedward_server.tuning import Trained
 from fedward_shared.census import Census
+from fedward_shared.combined import part_for
+from fedward_shared.fitted import UseModel
+from fedward_shared.kinds import ExistingModel
 from fedward_shared.model_folder import Description, Model
-from fedward_shared.study import BoostedTrees, ExistingModel, Study
-from fedward_shared.trees.queries import UseTrees
-from fedward_shared.trees.xgboost_format import write_xgboost
+from fedward_shared.study import Study
+from fedward_shared.views import Change
 
 
-def run_study(study: Study, progress: Progress, journal: Journal | None = None) -> Step[Outcome]:
+def run_study(
+    study: Study, progress: Progress, journal: Journal | None = None, sites: Sequence[str] = ()
+) -> Step[Outcome]:
     """With the journal of an interrupted run, this ends as that run would have, and redoes only an unfinished round."""
     journal = journal or Journal()
-    censuses = yield from count_cohort(study)
-    training, validation, test = censuses.get("development"), None, censuses.get("test")
-    second_label, has_utility = study.task and study.task.second_label, study.task and study.task.has_utility
-    agreement = (yield from label_agreement(second_label, list(censuses.values()))) if second_label else None
-    settings, spreads = {}, list[Spread]()
-    if training:
-        to_train = {name: options for name, options in study.models.items() if isinstance(options, BoostedTrees)}
-        settings = {name: choose_settings(options, study, training) for name, options in to_train.items()}
-        if has_utility or len(settings) > 1 or any(model.early_stopping for model in settings.values()):
-            validation, training = yield from together([take_census(study, "validation"), take_census(study, "train")])
-        spreads = yield from survey_features(study, training, max(model.bins for model in settings.values()))
-
-    def train(name: str, training: Census) -> Step[tuple[Model, ModelResults]]:
-        binning = choose_bins(study, spreads, settings[name].bins)
-        boosted = yield from boost(
-            name, study, settings[name], binning, training, validation, partial(progress, name), journal
-        )
-        description = Description(
-            name=study.name,
-            table=study.table,
-            task=study.task,
-            threshold=(yield from choose_threshold(name, validation)) if validation and has_utility else None,
-            seed=study.seed,
-            test_fraction=study.validation.test_fraction,
-            period=study.period,
-        )
-        model = Model(
-            description=description, trees_json=write_xgboost(boosted.ensemble, boosted.statistics, study.layout)
-        )
-        loss = (yield from log_loss(name, validation)) if validation else None
-        return model, (yield from _test(name, study, test, model, len(boosted.ensemble.rounds), loss))
-
-    def reuse(name: str, options: ExistingModel) -> Step[tuple[Model, ModelResults]]:
-        model = pinned(name, options, journal)
-        yield from ask(UseTrees(model=name, ensemble=model.ensemble))
-        results = yield from _test(name, study, test, model, len(model.ensemble.rounds), None)
-        return model, results.model_copy(update={"may_have_seen_test": may_have_seen(study, model.description)})
-
-    steps = {name: train(name, training) for name in settings if training}
-    steps |= {
-        name: reuse(name, options) for name, options in study.models.items() if isinstance(options, ExistingModel)
+    existing = {
+        name: pinned(name, options, journal)
+        for name, options in study.models.items()
+        if isinstance(options, ExistingModel)
     }
-    finished = dict(zip(steps, (yield from together(steps.values())), strict=True))
-    models = {name: results for name, (_, results) in finished.items()}
-    resolved = study.models | {name: model.as_options() for name, model in settings.items()}
-    return Outcome(
-        study=study.model_copy(update={"models": resolved}),
-        splits={census.split: _counts(study, census) for census in (training, validation, test) if census},
+    return _Run(study, study, progress, journal, sites, existing).with_labels()
+
+
+@dataclass(frozen=True)
+class _Run:
+    """`study` is as it stands in the current view, and `asked` as a saved model describes it."""
+
+    study: Study
+    asked: Study
+    progress: Progress
+    journal: Journal
+    sites: Sequence[str]
+    existing: dict[str, Model]
+
+    def _in(self, change: Change, **changes: Any) -> Step[Outcome]:
+        run = replace(self, study=change.applied(self.study), journal=self.journal.within(change.name), **changes)
+        return within(change, run.with_labels())
+
+    def with_labels(self) -> Step[Outcome]:
+        """Open the views in which the labels are settled, and run the study there."""
+        if found := (yield from find_classes(self.study)):
+            return (yield from self._in(found, asked=found.applied(self.asked)))
+        if rare := (yield from rare_classes(self.study)):
+            return (yield from self._in(rare, asked=rare.settled(self.asked)))
+        if views := (yield from outcome_views(self.study)):
+            steps = {view.outcome: self._in(view, progress=self._about(view.outcome)) for view in views}
+            return join_outcomes(self.asked, (yield from each(steps)), self.existing)
+        return (yield from self._run())
+
+    def _about(self, outcome: str) -> Progress:
+        return lambda stage, done, total: self.progress(f"{outcome}: {stage}", done, total)
+
+    def _run(self) -> Step[Outcome]:
+        study, journal = self.study, self.journal
+        censuses = yield from count_cohort(study)
+        second_label = study.task and study.task.second_label
+        agreement = (yield from label_agreement(second_label, list(censuses.values()))) if second_label else None
+        division: Division | None = None
+        rounds: Any = []
+        held_out: Any = {}
+        if development := censuses.pop("development", None):
+            settled = {name: settle(options, study, development) for name, options in study.to_train.items()}
+            study = study.model_copy(update={"models": study.models | settled})
+            steps: list[Step[Any]] = [
+                train_division(study, journal, self.progress, final=True),
+                cross_validate(study, development, journal, self.progress),
+                leave_sites_out(study, development, self.sites, journal, self.progress),
+            ]
+            division, rounds, held_out = yield from together(steps)
+        trained = division.models if division else {}
+        yield from together(ask(UseModel(model=name, fitted=model.fitted)) for name, model in self.existing.items())
+        models = {name: self._saved(model) for name, model in trained.items()} | {
+            name: model.model_copy(update={"fitted": part_for(study, model.fitted)})
+            for name, model in self.existing.items()
+        }
+        scores = {name: fmean(r[name] for r, _ in rounds) if rounds else trained[name].score for name in trained}
         # An existing model may have learned from today's validation patients, so it does not compete.
-        chosen=min(settings or models, key=lambda name: models[name].validation_log_loss or 0),
-        models=models,
-        saved={name: model for name, (model, _) in finished.items()},
-        agreement=agreement,
-    )
+        rivals = {name: score or 0 for name, score in scores.items() if study.models[name].federated}
+        chosen = best(rivals, study) if rivals else next(iter(self.existing))
+        examined = yield from examine(study, models, chosen, censuses.get("test"), division)
+        results = {
+            name: ModelResults(
+                kind=model.description.kind,
+                facts=model.fitted.facts(study.layout),
+                validation_score=scores.get(name),
+                test=examined.test.get(name),
+                cross_validation=[figures.test[name] for _, figures in rounds if name in trained],
+                held_out={site: figures.test[name] for site, (_, figures) in held_out.items() if name in figures.test},
+                alarms=examined.alarms.get(name),
+                may_have_seen_test=name in self.existing and may_have_seen(study, model.description),
+                **(_tuning(study, trained[name]) if name in trained else {}),
+            )
+            for name, model in models.items()
+        }
+        counted = [division.job.training, division.job.validation] if division else []
+        return Outcome(
+            splits={census.split: _counts(study, census) for census in (*counted, *censuses.values()) if census},
+            chosen=chosen,
+            models=results,
+            left_out=division.left_out if division else {},
+            agreement=agreement,
+            study=self.asked.model_copy(update={"models": study.models}),
+            saved={name: model for name, model in models.items() if study.models[name].federated},
+            without={
+                site: {name: self._saved(model) for name, model in theirs.models.items()}
+                for site, (theirs, _) in held_out.items()
+            },
+        )
+
+    def _saved(self, model: Trained) -> Model:
+        asked = self.asked
+        description = Description(
+            name=asked.name,
+            table=asked.table,
+            task=asked.task,
+            preparation=asked.preparation,
+            kind=model.options.kind,
+            threshold=model.judgement.threshold,
+            seed=asked.seed,
+            test_fraction=asked.validation.test_fraction,
+            by=asked.validation.by,
+            period=asked.period,
+        )
+        return Model(description=description, fitted=model.fitted)
 
 
-def _test(
-    name: str, study: Study, census: Census | None, model: Model, trees: int, loss: float | None
-) -> Step[ModelResults]:
-    threshold = model.description.threshold
-    return ModelResults(
-        trees=trees,
-        validation_log_loss=loss,
-        test=(yield from evaluate(name, study, census)) if census else None,
-        alarms=(yield from score_alarms(name, census, threshold)) if census and threshold is not None else None,
-    )
+def _tuning(study: Study, model: Trained) -> dict[str, Any]:
+    tried = {key: score for key, score in model.judgement.scores.items() if "#" in key}
+    settings = [Setting(options=study.options(key).given(), score=score) for key, score in tried.items()]
+    return {"options": model.options.given(), "tuning": settings}
 
 
 def _counts(study: Study, census: Census) -> SplitCounts:

@@ -1,36 +1,14 @@
-"""Every query there is. A site answers nothing else."""
+"""Reads what crosses the wire. Importing a module makes its queries, changes and models known."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Field, TypeAdapter
+from pydantic import BeforeValidator, SerializeAsAny, TypeAdapter
 
-from fedward_shared.alarms import AlarmSums, GainHistogram
-from fedward_shared.cells import FeatureCells, FeatureLevels, TellMedians
-from fedward_shared.census import CountAgreement, CountClasses, CountLabelSources, CountPatients, CountStays
-from fedward_shared.scores import AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
-from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, UseTrees
+from fedward_shared import combined
+from fedward_shared.linear import fitted as linear
+from fedward_shared.neural import fitted as neural
+from fedward_shared.query import Query
+from fedward_shared.trees import fitted as trees
 
-AnyQuery = (
-    CountPatients
-    | CountClasses
-    | CountStays
-    | CountLabelSources
-    | CountAgreement
-    | FeatureCells
-    | FeatureLevels
-    | TellMedians
-    | StartBoosting
-    | GrowLevel
-    | AddTrees
-    | UseTrees
-    | LogLoss
-    | RiskSums
-    | RiskCells
-    | RiskHistogram
-    | CurveSums
-    | AurocSpread
-    | GainHistogram
-    | AlarmSums
-)
-
-QUERIES: TypeAdapter[list[Any]] = TypeAdapter(list[Annotated[AnyQuery, Field(discriminator="type")]])
+MODEL_FAMILIES = (combined, linear, neural, trees)
+QUERIES: TypeAdapter[list[Query]] = TypeAdapter(list[Annotated[SerializeAsAny[Query], BeforeValidator(Query.by_type)]])

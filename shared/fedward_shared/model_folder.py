@@ -1,5 +1,8 @@
 """A model's folder, which holds all that prediction needs."""
 
+import hashlib
+import json
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,32 +10,39 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from fedward_shared import catalogue  # noqa: F401  It makes every kind of model known.
 from fedward_shared.errors import FedwardError
+from fedward_shared.fitted import AnyFitted
+from fedward_shared.query import Wire
 from fedward_shared.study import Period, Question
-from fedward_shared.trees.predictor import Margins
-from fedward_shared.trees.tree import Ensemble
-from fedward_shared.trees.xgboost_format import read_xgboost
 
-DESCRIPTION, TREES, RESULTS, MODELS = "model.yaml", "model.json", "results.json", "models"
+DESCRIPTION, FITTED, RESULTS, MODELS = "model.yaml", "fitted.json", "results.json", "models"
+MODEL_FILE = re.compile(r"model\.yaml|fitted\.json|model(-\d+)?\.json")
 
 
 class Description(Question):
-    """model.yaml. A risk at or over `threshold` is an alarm. The last three keys say which cases it learned from."""
+    """model.yaml. A risk at or over `threshold` is an alarm. `seed` to `period` say which cases it learned from."""
 
-    kind: Literal["boosted-trees"] = "boosted-trees"
+    kind: str
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     seed: int
     test_fraction: float
+    by: Literal["patient", "date"] = "patient"
     period: Period | None = None
 
 
-class Model(BaseModel, defer_build=True, frozen=True):
+class _Saved(Description):
+    sha256: dict[Annotated[str, Field(pattern=f"^({MODEL_FILE.pattern})$")], str]
+
+
+class Model(Wire):
     description: Description
-    trees_json: str
+    fitted: AnyFitted
 
     @cached_property
-    def ensemble(self) -> Ensemble:
-        return read_xgboost(self.trees_json, self.description.layout)
+    def exports(self) -> dict[str, str]:
+        question = self.description
+        return self.fitted.exports(question.with_layout(classes=question.pooled_classes or None).layout)
 
 
 class _Choice(BaseModel, defer_build=True):
@@ -41,22 +51,35 @@ class _Choice(BaseModel, defer_build=True):
 
 def write_model(folder: Path, model: Model) -> None:
     folder.mkdir(parents=True)
-    (folder / DESCRIPTION).write_text(model.description.to_yaml(), encoding="utf-8")
-    (folder / TREES).write_text(model.trees_json, encoding="utf-8")
+    files = {name: text.encode() for name, text in ({FITTED: model.fitted.model_dump_json()} | model.exports).items()}
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    saved = _Saved.model_construct(**dict(model.description), sha256=hashes)
+    (folder / DESCRIPTION).write_text(saved.to_yaml(), encoding="utf-8")
 
 
 def read_model(path: Path) -> Model:
     """Read a model's folder, or the chosen model of a run's folder."""
-    folder = path.parent if path.name == TREES else path
+    folder = path.parent if MODEL_FILE.fullmatch(path.name) else path
     try:
         if (folder / RESULTS).is_file():
             folder = folder / MODELS / _Choice.model_validate_json((folder / RESULTS).read_bytes()).chosen
-        if not ((folder / DESCRIPTION).is_file() and (folder / TREES).is_file()):
+        if not (folder / DESCRIPTION).is_file():
             raise FedwardError(f"{path}: there is no model here. Give a run's folder, or a folder under its {MODELS}/.")
-        description = Description.read(folder / DESCRIPTION)
-        model = Model(description=description, trees_json=(folder / TREES).read_text(encoding="utf-8"))
-        no_rows = np.empty((len(description.layout.features), 0), np.float32)
-        Margins(model.ensemble, no_rows, np.empty(0, np.uint32))  # This checks each tree.
-    except (ValueError, LookupError, TypeError, ArithmeticError):
+        return _read(folder)
+    except (ValueError, LookupError, TypeError, ArithmeticError, FileNotFoundError):
         raise FedwardError(f"{folder}: the model is damaged or was changed. Copy it from its run again.") from None
+
+
+def _read(folder: Path) -> Model:
+    saved = dict(_Saved.read(folder / DESCRIPTION))
+    hashes = saved.pop("sha256")
+    files = {name: (folder / name).read_bytes() for name in hashes}
+    if any(hashlib.sha256(content).hexdigest() != hashes[name] for name, content in files.items()):
+        raise ValueError("a file is not as it was written")
+    model = Model(description=Description.model_construct(**saved), fitted=json.loads(files[FITTED]))
+    unmeasured = np.full((len(model.description.layout.features), 1), np.nan, np.float32)
+    if len(model.fitted.risks(unmeasured, np.zeros(1, np.uint32))) != max(len(model.description.risk_names), 1):
+        raise ValueError("the model has other classes than its description")
     return model

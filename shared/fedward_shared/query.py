@@ -1,9 +1,11 @@
 """The base of every question that a coordinator can put to the sites."""
 
 import math
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from fedward_shared.plugins import load_plugins
 
 MAX_SITES = 1024
 
@@ -21,6 +23,31 @@ class Wire(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
+_TAGGED: dict[str, type["Tagged"]] = {}
+
+
+class Tagged(Wire):
+    """One of a family of classes, told apart by `type`. Defining a class with a `type` of its own is enough."""
+
+    type: str
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if isinstance(tag := cls.model_fields["type"].default, str):
+            _TAGGED[tag] = cls
+
+    @classmethod
+    def by_type(cls, data: Any) -> Any:
+        """Return the member of this family that the data describe."""
+        if not isinstance(data, dict):
+            return data
+        if (tag := str(data.get("type"))) not in _TAGGED:
+            load_plugins()
+        if tag not in _TAGGED or not issubclass(_TAGGED[tag], cls):
+            raise ValueError(f"this release knows no such {cls.__name__.lower()}")
+        return _TAGGED[tag].model_validate(data)
+
+
 class Part(NamedTuple):
     """A run of numbers in an answer, and the standard deviation of the noise that their totals get under `guarded`.
 
@@ -32,11 +59,13 @@ class Part(NamedTuple):
     noise: float = 0.0
 
 
-class Query(Wire):
+class Query(Tagged):
     """A site answers with integers, which the coordinator reads only as totals over all sites."""
 
     # Whether it changes what a site holds. Replaying such queries in order lets a site answer any other.
     lasting: ClassVar[bool] = False
+
+    view: tuple[str, ...] = ()  # The names of the views that it is asked in, outermost first.
 
     def parts(self) -> tuple[Part, ...]:
         """The layout of the answer. A query without parts only tells the sites something."""
@@ -58,6 +87,8 @@ class Query(Wire):
 
 class ModelQuery(Query):
     """A query whose answer depends on a model that the sites were told about before."""
+
+    brings_model: ClassVar[bool] = False  # Whether it is the one that tells them, or carries the model itself.
 
     model: str
 

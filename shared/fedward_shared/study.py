@@ -3,18 +3,20 @@
 import hashlib
 import re
 from datetime import date
-from functools import cached_property
 from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from fedward_shared.documents import Format, Section, repeats
-from fedward_shared.table import MAX_BINS, Table, Text, Texts
-from fedward_shared.tasks import Task
+from fedward_shared.features.tags import unknown
+from fedward_shared.kinds import AnyOptions, ExistingModel, by_kind
+from fedward_shared.options import Options
+from fedward_shared.table import Table, Text, Texts
+from fedward_shared.tasks import BaseTask, Task
+from fedward_shared.validation import Preparation, Validation
 
-MAX_DEPTH = 12
+OTHER = "other"  # The class that rare ones are pooled in.
 
-Share = Annotated[float, Field(gt=0, le=1)]
 Privacy = Literal["guarded", "exact"]
 
 
@@ -24,51 +26,7 @@ def _folder_name(name: str) -> str:
     return name
 
 
-class BoostedTrees(Section):
-    """Options of gradient-boosted trees. One that is left out is chosen from the size of the data."""
-
-    kind: Literal["boosted-trees"]
-    trees: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    early_stopping: Annotated[int, Field(ge=0)] | None = None
-    depth: Annotated[int, Field(ge=1, le=MAX_DEPTH)] | None = None
-    learning_rate: Share | None = None
-    bins: Annotated[int, Field(ge=2, le=MAX_BINS + 1)] | None = None
-    l2: Annotated[float, Field(ge=0)] | None = None
-    min_child_weight: Annotated[float, Field(ge=0)] | None = None
-    row_sample: Share | None = None
-    column_sample: Share | None = None
-    small_gradient: Annotated[float, Field(ge=0, le=0.25)] | None = None
-
-
-class ExistingModel(Section):
-    """A model to evaluate, not to train. Before a run, its `path` gives way to its hash."""
-
-    kind: Literal["existing"]
-    path: Text | None = None
-    sha256: Text | None = None
-
-
-_KINDS: dict[str, type[Section]] = {"boosted-trees": BoostedTrees, "existing": ExistingModel}
-
-
-def _by_kind(options: Any) -> Any:
-    if isinstance(options, Section):
-        return options
-    if not isinstance(options, dict) or str(options.get("kind")) not in _KINDS:
-        raise ValueError(f"give a `kind`, one of: {', '.join(_KINDS)}")
-    return _KINDS[options["kind"]].model_validate(options)
-
-
-Models = dict[
-    Annotated[Text, AfterValidator(_folder_name)], Annotated[BoostedTrees | ExistingModel, BeforeValidator(_by_kind)]
-]
-
-
-class Validation(Section):
-    """Shares of all patients. Validation patients are set aside only if a choice depends on them."""
-
-    test_fraction: Annotated[float, Field(ge=0, le=1)] = 0.2
-    validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1
+Models = dict[Annotated[Text, AfterValidator(_folder_name)], AnyOptions]
 
 
 def _iso_date(day: Any) -> Any:
@@ -90,6 +48,10 @@ class Period(Section):
         return self
 
 
+def _task_section(given: dict[str, Any], name: str) -> dict[str, Any]:
+    return given["task"].default_sections.get(name, {}) if given.get("task") else {}
+
+
 class Question(Section):
     """What is predicted from what: a ready `table`, or a `task` on raw records."""
 
@@ -97,22 +59,56 @@ class Question(Section):
     name: Text = "study"
     table: Table | None = None
     task: Task | None = None
+    preparation: Preparation = Field(default_factory=lambda given: Preparation(**_task_section(given, "preparation")))
+
+    @field_validator("preparation", "validation", mode="before", check_fields=False)
+    @classmethod
+    def _over_the_tasks(cls, section: Any, info: ValidationInfo) -> Any:
+        return _task_section(info.data, str(info.field_name)) | section if isinstance(section, dict) else section
 
     @model_validator(mode="after")
-    def _one_or_the_other(self) -> Self:
+    def _check_question(self) -> Self:
         if (self.table is None) == (self.task is None):
             raise ValueError("give either `table`, for a ready table, or `task`, for raw records")
+        layout, preparation = self.layout, self.preparation
+        for name in set(preparation.leave_out) - set(layout.features):
+            raise ValueError(f"preparation.leave_out: {unknown(name, layout.features, 'a feature', 'Correct it.')}")
+        for name in set(preparation.pooled_classes) - set(layout.classes or ()):
+            raise ValueError(f"preparation.pooled_classes: {unknown(name, layout.classes or (), 'a class')}")
+        if layout.classes and len(self.pooled_classes) < 2:
+            raise ValueError("preparation.pooled_classes leaves only one class. Pool fewer")
         return self
 
-    @cached_property
+    @property
     def layout(self) -> Table:
         """The columns of the cases: the study's own table, or the one that its task makes of the records."""
-        return self.task.layout if self.task else cast(Table, self.table)
+        return self.table or cast(BaseTask, self.task).layout
+
+    def with_layout(self, **changes: Any) -> Self:
+        """Return the study as it stands in a view that has other labels or columns."""
+        return self.model_copy(update={"table": self.layout.model_copy(update=changes)})
+
+    @property
+    def outcome_names(self) -> tuple[str, ...]:
+        """A task's several yes-or-no outcomes. There are none in the view of one of them."""
+        return self.task.outcome_names if self.task and not self.table else ()
+
+    @property
+    def pooled_classes(self) -> tuple[str, ...]:
+        """The classes once the rare ones are pooled. Empty for a yes-or-no label."""
+        pooled = self.preparation.pooled_classes
+        kept = tuple(name for name in self.layout.classes or () if name not in pooled)
+        return (*kept, OTHER) if pooled and OTHER not in kept else kept
+
+    @property
+    def risk_names(self) -> tuple[str, ...]:
+        """What each of a model's risks is of, where it has several."""
+        return self.outcome_names or self.pooled_classes
 
 
 def _default_models(given: dict[str, Any]) -> Models:
     models = given["task"].default_models if given.get("task") else {"trees": {"kind": "boosted-trees"}}
-    return {name: _by_kind(options) for name, options in models.items()}
+    return {name: by_kind(options) for name, options in models.items()}
 
 
 class Study(Question):
@@ -121,26 +117,46 @@ class Study(Question):
     sites: Annotated[Texts, Field(min_length=1)] | None = None
     period: Period | None = None
     models: Annotated[Models, Field(min_length=1)] = Field(default_factory=_default_models)
-    validation: Validation = Field(default_factory=Validation)
+    validation: Validation = Field(default_factory=lambda given: Validation(**_task_section(given, "validation")))
     privacy: Privacy = "guarded"
     min_patients: Annotated[int, Field(ge=1)] = 10
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        validation = self.validation
         if repeats(name.casefold() for name in self.models):
             raise ValueError("two models' names differ only in letter case, as their folders could not. Rename one")
-        if self.trains and self.validation.test_fraction + self.validation.validation_fraction >= 1:
+        if self.trains and validation.test_fraction + validation.validation_fraction >= 1:
             raise ValueError("test_fraction and validation_fraction leave no patients to train on. Lower one")
-        if not self.trains and not self.validation.test_fraction:
+        if not self.trains and not validation.test_fraction:
             raise ValueError("with nothing to train, test_fraction must be above 0")
-        if self.period and self.table and not self.table.time:
-            raise ValueError("a `period` needs to know each row's time. Name that column as `time` under `table`")
+        if (self.period or validation.by == "date") and self.table and not self.table.time:
+            raise ValueError(
+                "a `period`, or validation by date, needs each row's time. Name that column as `time` under `table`"
+            )
+        if validation.metric == "utility" and not (self.task and self.task.has_utility):
+            raise ValueError("only an hourly sepsis warning has a utility. Choose another validation.metric")
+        if not any(options.federated for options in self.models.values()):
+            raise ValueError("a model that stays at its site is only a baseline. Add a federated model beside it")
         return self
 
     @property
+    def to_train(self) -> dict[str, Options]:
+        return {name: options for name, options in self.models.items() if not isinstance(options, ExistingModel)}
+
+    @property
     def trains(self) -> bool:
-        return not all(isinstance(options, ExistingModel) for options in self.models.values())
+        return bool(self.to_train)
+
+    def options(self, key: str) -> Options:
+        """`key` is a model's name, or `NAME#N` for the Nth setting of its grid. Raises LookupError for any other."""
+        if key in self.models:
+            return self.models[key]
+        name, _, point = key.partition("#")
+        if not point.isdecimal():
+            raise KeyError(key)
+        return self.models[name].points()[int(point)]
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

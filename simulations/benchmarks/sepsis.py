@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import yaml
-from sklearn.metrics import average_precision_score, roc_auc_score  # type: ignore[import-untyped]
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fedward
 from fedward_client.case_table import CaseTable
@@ -49,7 +49,7 @@ def tested_hours(study: Study, predictions: pd.DataFrame, files: Path) -> pd.Dat
     """Return the predictions for the study's test patients, with each line's label."""
     ids = predictions["patient"].astype(str).unique()
     patients = CaseTable(np.zeros((1, len(ids)), np.float32), pa.array(ids), labels=np.zeros(len(ids), np.uint8))
-    tested = sorted(ids[Cohort.of(Cases.of(patients), study.seed).split("test", study).rows])
+    tested = sorted(ids[Cohort.of(Cases.of(patients), study).split("test", study).rows])
     lines = (line for name in tested for line in (files / f"{name}.psv").read_text().splitlines()[1:])
     return predictions[predictions["patient"].isin(tested)].assign(label=[int(line[-1]) for line in lines])
 

@@ -16,7 +16,8 @@ from fedward_server.results import ModelResults, Outcome, Progress
 from fedward_server.steps import Step, drive
 from fedward_shared.arrays import Floats
 from fedward_shared.query import Split
-from fedward_shared.study import BoostedTrees, Study
+from fedward_shared.study import Study
+from fedward_shared.trees.options import BoostedTrees
 
 T = TypeVar("T")
 POOLED = "XGBoost, pooled"
@@ -58,7 +59,7 @@ def train_baselines(
                 )
                 site.models[name] = _TestRisks(name.encode(), np.ascontiguousarray(risks.T))
             figures = _in_the_clear(evaluate(name, study, census), everyone)
-            results[name] = ModelResults(trees=booster.num_boosted_rounds(), test=figures)
+            results[name] = ModelResults(kind="xgboost", facts={"trees": booster.num_boosted_rounds()}, test=figures)
     progress("XGBoost baselines", len(arms), len(arms))
     return results
 

@@ -35,7 +35,12 @@ def test_from_a_table_to_predictions_as_the_python_api_does_it(command, tmp_path
     command("predict run table.csv --out risks.csv")
     assert "AUROC" in output and "200/200" in output
     files = {path.relative_to(tmp_path / "run").as_posix() for path in (tmp_path / "run").rglob("*.*")}
-    assert files == {"report.html", "results.json", "study.yaml", "models/trees/model.json", "models/trees/model.yaml"}
+    assert files == {
+        "report.html",
+        "results.json",
+        "study.yaml",
+        *(f"models/trees/{name}" for name in ("fitted.json", "model.json", "model.yaml")),
+    }
     # The run's study has every option filled in, so it repeats the run.
     twin = fedward.simulate(tmp_path / "run/study.yaml", 3, data=FRAME, split="label:0.5", out=tmp_path / "twin")
     written = pd.read_csv(tmp_path / "risks.csv", dtype={"risk": "float32"})

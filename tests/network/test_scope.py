@@ -12,10 +12,11 @@ from fedward_server.training import run_study
 from fedward_shared.alarms import AlarmSums
 from fedward_shared.cells import FeatureCells
 from fedward_shared.census import CountAgreement, CountClasses, CountPatients
+from fedward_shared.fitted import UseModel
+from fedward_shared.kinds import ExistingModel
 from fedward_shared.scores import LogLoss, RiskSums
 from fedward_shared.secure_sum.protocol import RefusedError
-from fedward_shared.study import ExistingModel
-from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Units, UseTrees
+from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Units
 from fedward_simulations import simulation
 
 
@@ -43,7 +44,7 @@ def test_an_honest_run_is_within_the_scope_of_large_small_and_one_class_sites(pr
     study = cohorts.study(classes, trees=trees, privacy=privacy)
     large, small = cohorts.patients(600, 0, rows, classes), cohorts.patients(8, 1, 3 * rows, classes)
     asked = honest_queries(study, large, small, large[large["label"] == large["label"][0]][:50])
-    assert {StartBoosting, GrowLevel, AddTrees, UseTrees} <= set(map(type, asked))
+    assert {StartBoosting, GrowLevel, AddTrees, UseModel} <= set(map(type, asked))
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +59,10 @@ def changed(**fields):
 
 def with_ensemble(**fields):
     return lambda query: query.model_copy(update={"ensemble": query.ensemble.model_copy(update=fields)})
+
+
+def with_used(**fields):
+    return lambda query: query.model_copy(update={"fitted": with_ensemble(**fields)(query.fitted)})
 
 
 def with_units(change):
@@ -80,9 +85,9 @@ CHAIN = np.array([[0, 0, 1, 1, 0], [1, 0, 1, 1, 0], [3, 0, 1, 1, 0]])
         (LogLoss, lambda query: AlarmSums(threshold=0.5, **query.model_dump(exclude={"type"})), "alarms"),
         (StartBoosting, with_ensemble(edges=(np.arange(8, dtype=np.float32),) * 4), "more bins"),
         (StartBoosting, with_ensemble(edges=()), "other features"),
-        (UseTrees, with_ensemble(edges=(np.zeros(1, np.float32),) * 4), "other trees than were trained"),
-        (UseTrees, lambda query: with_ensemble(rounds=query.ensemble.rounds[::-1])(query), "other trees"),
-        (UseTrees, lambda query: AddTrees(model="trees", trees=query.ensemble.rounds[0]), "more trees"),
+        (UseModel, with_used(edges=(np.zeros(1, np.float32),) * 4), "other trees than were trained"),
+        (UseModel, lambda query: with_used(rounds=query.fitted.ensemble.rounds[::-1])(query), "other trees"),
+        (UseModel, lambda query: AddTrees(model="trees", trees=query.fitted.ensemble.rounds[0]), "more trees"),
         (GrowLevel, changed(splits=CHAIN), "deeper trees"),
         (GrowLevel, with_units(lambda units: Units.of(units.rows, 1, 1)), "less noise"),
         (GrowLevel, with_units(lambda units: Units.of(5, units.patient_rows, 1)), "fewer rows"),
@@ -111,10 +116,10 @@ def test_a_split_that_the_study_does_not_have_is_refused(split, shares):
 
 def test_an_existing_model_must_be_the_approved_one_and_is_not_trained(run):
     study, frame, asked = run
-    start, use = (next(query for query in asked if isinstance(query, kind)) for kind in (StartBoosting, UseTrees))
-    models = {"trees": ExistingModel(kind="existing", sha256=use.ensemble.digest()), "new": study.models["trees"]}
+    start, use = (next(query for query in asked if isinstance(query, kind)) for kind in (StartBoosting, UseModel))
+    models = {"trees": ExistingModel(kind="existing", sha256=use.fitted.digest()), "new": study.models["trees"]}
     scope = Scope(cohorts.site(study.model_copy(update={"models": models}), frame))
     scope.check(use)
-    for query in (start, with_ensemble(base_margins=(1.0,))(use)):
+    for query in (start, with_used(base_margins=(1.0,))(use)):
         with pytest.raises(RefusedError, match="another model than the existing one"):
             scope.check(query)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import cohorts
 from fedward_server.census import take_census
 from fedward_server.distributions import choose_cuts
-from fedward_server.trees.binning import choose_bins, survey_features
+from fedward_server.survey import survey_features
+from fedward_server.trees.binning import choose_bins
 from fedward_simulations.loading import load_sites
 
 RANDOM = np.random.default_rng(0)

@@ -11,14 +11,14 @@ import cohorts
 import fedward
 from fedward_server.trees.defaults import choose_settings
 from fedward_shared.census import Census
-from fedward_shared.study import BoostedTrees
 from fedward_shared.trees import queries
+from fedward_shared.trees.options import BoostedTrees
 
 PLAIN = {"l2": 1, "min_child_weight": 1, "row_sample": 1, "column_sample": 1, "small_gradient": 0, "bins": 64}
 
 
 def booster(outcome, name="trees"):
-    return xgboost.Booster(model_file=bytearray(outcome.model_files[name].encode()))
+    return xgboost.Booster(model_file=bytearray(cohorts.model_files(outcome)[name].encode()))
 
 
 def as_matrix(frame, **more):
@@ -100,7 +100,7 @@ def test_early_stopping_keeps_the_round_with_the_best_validation_loss():
     options = PLAIN | {"trees": 200, "depth": 6, "early_stopping": 5}
     study = cohorts.study(privacy="exact", trees=options)
     stopped = cohorts.train(study, frame)
-    kept = stopped.models["trees"].trees
+    kept = stopped.models["trees"].facts["trees"]
     assert kept < 50 and booster(stopped).num_boosted_rounds() == kept
 
     # A second model makes the longer run set the same validation patients aside.
@@ -110,7 +110,7 @@ def test_early_stopping_keeps_the_round_with_the_best_validation_loss():
     risks = [model.predict(as_matrix(validation), iteration_range=(0, n + 1)) for n in range(kept + 5)]
     losses = [-np.log(np.where(validation["label"] == "yes", risk, 1 - risk)).mean() for risk in risks]
     assert np.argmin(losses) + 1 == kept
-    assert stopped.models["trees"].validation_log_loss == pytest.approx(min(losses), abs=1e-5)
+    assert stopped.models["trees"].validation_score == pytest.approx(min(losses), abs=1e-5)
 
 
 @pytest.mark.parametrize("options", [{"row_sample": 0.5}, {"small_gradient": 0.25}, {"column_sample": 0.5}])
@@ -130,7 +130,7 @@ def test_wide_words_give_the_same_trees_as_narrow_ones(monkeypatch):
     assert not units.narrow
     monkeypatch.setattr(queries.Units, "of", lambda *_: units)
     wide = cohorts.train(study, frame)
-    assert wide.model_files != narrow.model_files
+    assert cohorts.model_files(wide) != cohorts.model_files(narrow)
     np.testing.assert_allclose(*(booster(outcome).predict(as_matrix(frame)) for outcome in (narrow, wide)), atol=1e-3)
 
 

@@ -39,5 +39,5 @@ def test_an_interrupted_run_ends_with_the_same_model(tmp_path, privacy, stop_aft
     if stop_after == 70:
         (tmp_path / "trees" / "3.json").write_text('{"trees": [')  # As a power cut could leave it.
     resumed, remaining = run(study, Journal(tmp_path))
-    assert (resumed.model_files, resumed.models) == (whole.model_files, whole.models)
+    assert (cohorts.model_files(resumed), resumed.models) == (cohorts.model_files(whole), whole.models)
     assert (remaining < exchanges) == (stop_after > 3)

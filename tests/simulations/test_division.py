@@ -47,16 +47,18 @@ def test_model_is_byte_identical_for_1_2_and_7_sites(classes, patient, seed, sha
     random = np.random.default_rng(seed)
     shuffled = frame.sample(frac=1, random_state=random)[random.permutation(frame.columns)]
     first = shuffled["id"].isin(random.choice(frame["id"].unique(), int(share * 300), replace=False))
-    assert expected.models["trees"].trees > 1
+    assert expected.models["trees"].facts["trees"] > 1
     for sites in ([shuffled], [shuffled[first], shuffled[~first]], awkward_sites(shuffled, random)):
         outcome = cohorts.train(study, *sites)
-        assert outcome.model_files == expected.model_files
+        assert cohorts.model_files(outcome) == cohorts.model_files(expected)
         assert outcome.models == expected.models
 
 
 def test_another_seed_gives_another_model():
     frame, study, expected = pooled(2, "id")
-    assert cohorts.train(study.model_copy(update={"seed": 1}), frame).model_files != expected.model_files
+    assert cohorts.model_files(cohorts.train(study.model_copy(update={"seed": 1}), frame)) != cohorts.model_files(
+        expected
+    )
 
 
 def test_equal_ids_at_two_sites_are_different_patients():

@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from fedward_shared.kinds import ExistingModel
 from fedward_shared.network.certificates import fingerprint
 from fedward_shared.network.proposal import Proposal
-from fedward_shared.study import BoostedTrees, Study
+from fedward_shared.study import Study
 
 _COMPARE = "Check these keys with the other sites. A coordinator that invented them could unmask this site's replies."
 
@@ -44,10 +45,10 @@ def _computed(study: Study) -> Iterator[str]:
     if study.period:
         yield f"Only cases from {study.period.start or 'the beginning'} to {study.period.end or 'the end'} count."
     for name, options in study.models.items():
-        if isinstance(options, BoostedTrees):
-            given = options.model_dump(exclude={"kind"}, exclude_none=True)
-            settings = ", ".join(f"{key} {value}" for key, value in given.items()) or "sized to the data"
-            yield f"The model '{name}' is trained: boosted trees ({settings})."
+        if not isinstance(options, ExistingModel):
+            settings = ", ".join(f"{key} {value}" for key, value in options.given().items()) or "sized to the data"
+            where = "" if options.federated else " at each site, where it stays"
+            yield f"The model '{name}' is trained{where}: {options.kind.replace('-', ' ')} ({settings})."
         else:
             yield f"The existing model '{name}' ({str(options.sha256)[:16]}) is tested, and not changed."
     if study.validation.test_fraction:

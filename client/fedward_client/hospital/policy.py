@@ -27,7 +27,7 @@ class Policy(Section):
                 study.min_patients < self.min_patients
             ),
             "The report would show this site's own figures, and policy.named_in_report is false.": (
-                sites == 1 and not self.named_in_report
+                (sites == 1 or study.validation.leave_site_out) and not self.named_in_report
             ),
         }
         return [objection for objection, holds in found.items() if holds]

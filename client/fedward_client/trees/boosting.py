@@ -13,7 +13,7 @@ from fedward_client.trees.histogram import Sample, gather, partition, sum_level
 from fedward_shared.arrays import Bins, Floats, Ints
 from fedward_shared.query import Split
 from fedward_shared.trees.predictor import Margins
-from fedward_shared.trees.queries import PATIENT_CAP, AddTrees, GrowLevel, StartBoosting, UseTrees
+from fedward_shared.trees.queries import PATIENT_CAP, AddTrees, GrowLevel, StartBoosting
 from fedward_shared.trees.tree import Ensemble, Tree
 
 
@@ -127,7 +127,3 @@ def grow_level(site: Site, query: GrowLevel) -> Ints:
 
 def add_trees(site: Site, query: AddTrees) -> None:
     _growing(site, query.model).add(query.trees)
-
-
-def use_trees(site: Site, query: UseTrees) -> None:
-    site.models[query.model] = Trees(site, query.ensemble)

@@ -1,29 +1,26 @@
 """Gradient boosting (Friedman, Ann Stat 2001;29:1189) with XGBoost's second-order trees."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from fedward_server.evaluation import log_loss, mean_risk_and_brier
-from fedward_server.journal import Journal
+from fedward_server.jobs import Job
 from fedward_server.steps import Step, ask, together
-from fedward_server.trees.defaults import Settings, patient_rows
+from fedward_server.trees.binning import choose_bins
+from fedward_server.trees.defaults import choose_settings, patient_rows
 from fedward_server.trees.grower import Grower
 from fedward_server.trees.splitting import Columns
 from fedward_shared.arrays import Doubles
 from fedward_shared.census import Census
+from fedward_shared.fitted import UseModel
 from fedward_shared.query import Wire
-from fedward_shared.study import Study
-from fedward_shared.trees.queries import AddTrees, StartBoosting, Units, UseTrees
-from fedward_shared.trees.tree import Binning, Ensemble, Tree
+from fedward_shared.trees.fitted import Boosted
+from fedward_shared.trees.options import BoostedTrees
+from fedward_shared.trees.queries import AddTrees, StartBoosting, Units
+from fedward_shared.trees.tree import Ensemble, Tree
 from fedward_shared.trees.xgboost_format import NodeStatistics
-
-
-@dataclass(frozen=True)
-class Boosted:
-    ensemble: Ensemble
-    statistics: list[NodeStatistics]
 
 
 class Round(Wire):
@@ -54,17 +51,11 @@ def _recentre(name: str, ensemble: Ensemble, training: Census) -> Step[Ensemble]
     return ensemble.model_copy(update={"base_margins": tuple(moved.tolist())})
 
 
-def boost(
-    name: str,
-    study: Study,
-    settings: Settings,
-    binning: Binning,
-    training: Census,
-    validation: Census | None,
-    progress: Callable[[int, int], None],
-    journal: Journal,
-) -> Step[Boosted]:
-    """Train on from what the journal holds, and leave the sites holding the finished model under `name`."""
+def boost(name: str, options: BoostedTrees, job: Job) -> Step[Boosted]:
+    """Train on from what the journal holds."""
+    study, training, validation, journal = job.study, job.training, job.validation, job.journal
+    settings, progress = choose_settings(options, study, training), partial(job.progress, name)
+    binning = choose_bins(study, job.spreads, settings.bins)
     shares = [training.class_rows[code] / training.rows for code in study.layout.outcomes]
     start = Ensemble(edges=binning.edges, merged=binning.merged, base_margins=tuple(_margins(shares).tolist()))
     outcomes = range(len(start.base_margins))
@@ -113,7 +104,7 @@ def boost(
     ensemble = ensemble_of(kept)
     if grower.noisy:
         if len(kept) < len(rounds):
-            yield from ask(UseTrees(model=name, ensemble=ensemble))
+            yield from ask(UseModel(model=name, fitted=Boosted(ensemble=ensemble)))
         ensemble = yield from _recentre(name, ensemble, training)
-    yield from ask(UseTrees(model=name, ensemble=ensemble))
-    return Boosted(ensemble, [statistics for round_ in kept for statistics in round_.statistics])
+    yield from ask(UseModel(model=name, fitted=Boosted(ensemble=ensemble)))
+    return Boosted(ensemble=ensemble, statistics=tuple(entry for round_ in kept for entry in round_.statistics))

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from fedward_shared.census import Census
-from fedward_shared.study import BoostedTrees, Study
+from fedward_shared.options import Options
+from fedward_shared.study import Study
+from fedward_shared.trees.options import BoostedTrees
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,6 @@ class Settings:
     column_sample: float
     small_gradient: float
 
-    def as_options(self) -> BoostedTrees:
-        return BoostedTrees(kind="boosted-trees", **asdict(self))
-
 
 def patient_rows(census: Census) -> float:
     """The size of one patient's gradients: their rows of a class, each off by the share of the other classes."""
@@ -37,7 +36,11 @@ def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Sett
     # What a model can learn is bounded by the patients outside the commonest class, however many rows there are.
     events = int(census.class_patients.sum() - census.class_patients[np.argmax(census.class_rows)])
     size = int(np.searchsorted([100, 400, 1_500, 10_000, 100_000], events))
-    stops_early = options.trees is None and events * study.validation.validation_fraction >= 150
+    stops_early = (
+        options.trees is None
+        and "trees" not in (options.grid or {})
+        and events * study.validation.validation_fraction >= 150
+    )
     defaults = Settings(
         trees=1000 if stops_early else [150, 200, 300, 300, 300, 300][size],
         early_stopping=50 if stops_early else 0,
@@ -51,4 +54,8 @@ def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Sett
         column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / len(study.layout.features)), 1),
         small_gradient=0.2 if census.rows >= 100_000 else 0,
     )
-    return replace(defaults, **options.model_dump(exclude={"kind"}, exclude_none=True))
+    return replace(defaults, **options.model_dump(exclude=set(Options.model_fields), exclude_none=True))
+
+
+def settle_boosting(options: BoostedTrees, study: Study, census: Census) -> BoostedTrees:
+    return options.model_copy(update=asdict(choose_settings(options, study, census)))

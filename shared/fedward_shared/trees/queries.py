@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field
 
 from fedward_shared.arrays import WireInts
+from fedward_shared.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Wire
-from fedward_shared.study import Share
 from fedward_shared.trees.tree import Ensemble, Splits, Tree
 
 # Under `guarded`, a patient's gradients in one tree add up to at most this many times the noise.
@@ -42,6 +42,7 @@ class StartBoosting(ModelQuery):
 
     type: Literal["start-boosting"] = "start-boosting"
     lasting: ClassVar[bool] = True
+    brings_model: ClassVar[bool] = True
     ensemble: Ensemble
     split: Literal["train", "development"]
     row_sample: Share
@@ -54,14 +55,6 @@ class AddTrees(ModelQuery):
     type: Literal["add-trees"] = "add-trees"
     lasting: ClassVar[bool] = True
     trees: tuple[Tree, ...]
-
-
-class UseTrees(ModelQuery):
-    """The finished model, to be evaluated."""
-
-    type: Literal["use-trees"] = "use-trees"
-    lasting: ClassVar[bool] = True
-    ensemble: Ensemble
 
 
 class GrowLevel(ModelQuery):

@@ -4,7 +4,6 @@ Bin 0 is missing. A number's bin is 1 plus the count of edges at or under it; a 
 Split `s` makes the nodes `2s + 1` (left) and `2s + 2` (right) out of an earlier node, and node 0 is the root.
 """
 
-import hashlib
 from typing import Annotated, Self
 
 import numpy as np
@@ -12,8 +11,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fedward_shared.arrays import Ints, WireFloats, WireInts
 from fedward_shared.query import Count, Wire
-from fedward_shared.study import MAX_DEPTH
 from fedward_shared.table import MAX_BINS
+from fedward_shared.trees.options import MAX_DEPTH
 
 # A split is a row of five numbers. Bins from LOW to HIGH go right, and so does missing if MISSING_RIGHT is 1.
 NODE, FEATURE, LOW, HIGH, MISSING_RIGHT = range(5)
@@ -70,6 +69,3 @@ class Ensemble(Binning):
 
     base_margins: Annotated[tuple[float, ...], Field(min_length=1)]
     rounds: tuple[tuple[Tree, ...], ...] = ()
-
-    def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

@@ -4,11 +4,10 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from pydantic import AliasPath, BaseModel, Field
 
 from fedward_shared.arrays import Floats, WireFloats
 from fedward_shared.query import Wire
@@ -138,71 +137,3 @@ def write_xgboost(ensemble: Ensemble, statistics: Sequence[NodeStatistics], tabl
         "objective": objective,
     }
     return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":"), ensure_ascii=False)
-
-
-class _SavedTree(BaseModel, defer_build=True):
-    left_children: list[int]
-    split_indices: list[int]
-    split_conditions: list[float]
-    default_left: list[bool]
-    categories: list[int]
-    categories_nodes: list[int]
-    categories_sizes: list[int]
-
-    @property
-    def parents(self) -> list[int]:
-        """The nodes that are split, in the order of their children."""
-        nodes = sorted((left, node) for node, left in enumerate(self.left_children) if left > 0)
-        if [left for left, _ in nodes] != list(range(1, len(self.left_children), 2)):
-            raise ValueError("the nodes are not numbered as Fedward numbers them")
-        return [node for _, node in nodes]
-
-
-class _SavedModel(BaseModel, defer_build=True):
-    trees: list[_SavedTree] = Field(validation_alias=AliasPath("learner", "gradient_booster", "model", "trees"))
-    base_score: str = Field(validation_alias=AliasPath("learner", "learner_model_param", "base_score"))
-    features: list[str] = Field(validation_alias=AliasPath("learner", "feature_names"))
-
-
-def read_xgboost(text: str, table: Table) -> Ensemble:
-    """Read what `write_xgboost` wrote. Raises ValueError or LookupError for anything else."""
-    saved, features = _SavedModel.model_validate_json(text), list(table.features.values())
-    base, codes = json.loads(saved.base_score), [_codes(feature) for feature in features]
-    if saved.features != [name.translate(_NAME_FIXES) for name in table.features] or len(base) != len(table.outcomes):
-        raise ValueError("the model has other features or classes than its description")
-    thresholds: list[set[float]] = [set() for _ in features]
-    for tree in saved.trees:
-        for node in tree.parents:
-            thresholds[tree.split_indices[node]].add(tree.split_conditions[node])
-    ordered = [sorted(values - {_UNDER_EVERYTHING}) for values in thresholds]
-    lows = [{_UNDER_EVERYTHING: 1} | {value: i + 2 for i, value in enumerate(values)} for values in ordered]
-
-    merged: dict[int, dict[int, int]] = {}
-
-    def read_tree(tree: _SavedTree) -> Tree:
-        listed, splits = iter(tree.categories), []
-        groups = {
-            node: list(islice(listed, size))
-            for node, size in zip(tree.categories_nodes, tree.categories_sizes, strict=True)
-        }
-        for node in tree.parents:
-            feature = tree.split_indices[node]
-            if codes[feature]:
-                low, *others = (codes[feature].index(code) + 1 for code in groups[node])
-                high = low
-                merged.setdefault(feature, {}).update(dict.fromkeys(others, low))
-            else:
-                low, high = lows[feature][tree.split_conditions[node]], MAX_BINS
-            splits.append((node, feature, low, high, not tree.default_left[node]))
-        return Tree(splits=np.array(splits, np.int64), values=np.array(tree.split_conditions, np.float32))
-
-    trees = [read_tree(tree) for tree in saved.trees]
-    return Ensemble(
-        edges=tuple(
-            category_edges(feature) if feature.categories else np.array(values, np.float32)
-            for feature, values in zip(features, ordered, strict=True)
-        ),
-        merged=merged,
-        base_margins=base if len(base) > 1 else (math.log(base[0] / (1 - base[0])),),
-        rounds=tuple(tuple(trees[i : i + len(base)]) for i in range(0, len(trees), len(base))),
-    )

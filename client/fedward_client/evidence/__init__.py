@@ -1,0 +1,1 @@
+"""Site steps behind the report."""

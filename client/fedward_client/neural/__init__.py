@@ -1,0 +1,1 @@
+"""Neural networks: the sites' half."""

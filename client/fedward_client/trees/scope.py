@@ -1,0 +1,88 @@
+"""What a study allows of the queries that grow trees."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fedward_client.cases import Cohort
+from fedward_client.site import Checks, Site
+from fedward_shared.fitted import UseModel
+from fedward_shared.query import Split
+from fedward_shared.trees.fitted import Boosted
+from fedward_shared.trees.options import BoostedTrees
+from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Units
+from fedward_shared.trees.tree import NODE, Binning, Ensemble, Tree
+
+
+def check_start(site: Site, query: StartBoosting) -> Checks:
+    options, layout, edges = site.study.options(query.model), site.study.layout, query.ensemble.edges
+    if not isinstance(options, BoostedTrees):
+        yield False, "another kind of model than the study's"
+        return
+    shape = len(edges), len(query.ensemble.base_margins)
+    yield shape == (len(layout.features), len(layout.outcomes)), "other features or classes than the study's"
+    numbers = [len(e) for e, feature in zip(edges, layout.features.values(), strict=True) if not feature.categories]
+    yield max(numbers, default=0) < (options.bins or np.inf), "more bins than the study has"
+    yield len(query.ensemble.rounds) <= (options.trees or np.inf), "more trees than the study has"
+    yield options.row_sample in (None, query.row_sample), "another sample of rows than the study's"
+    yield options.small_gradient in (None, query.small_gradient), "another sample of rows than the study's"
+    site.allowed["boosting", query.model] = options, query, _round_keys(query.ensemble.rounds)
+
+
+def check_round(site: Site, query: AddTrees | GrowLevel) -> Checks:
+    yield ("boosting", query.model) in site.allowed, "a model whose training has not begun"
+    options, start, rounds = site.allowed["boosting", query.model]
+    yield len(rounds) < (options.trees or np.inf), "more trees than the study has"
+    if isinstance(query, AddTrees):
+        rounds += _round_keys([query.trees])
+    else:
+        yield _depth(query) <= (options.depth or np.inf), "deeper trees than the study has"
+        yield from _check_noise(site, query.units, start.split)
+
+
+def check_use(site: Site, query: UseModel) -> Checks:
+    if isinstance(query.fitted, Boosted) and ("boosting", query.model) in site.allowed:
+        _, start, rounds = site.allowed["boosting", query.model]
+        used, same_bins = (
+            _round_keys(query.fitted.ensemble.rounds),
+            _binning(query.fitted.ensemble) == _binning(start.ensemble),
+        )
+        yield same_bins and used == rounds[: len(used)], "the use of other trees than were trained"
+
+
+def _check_noise(site: Site, units: Units, split: Split) -> Checks:
+    outcomes = len(site.study.layout.outcomes)
+    yield units == Units.of(units.rows, units.patient_rows, outcomes), "units that do not follow from the counts"
+    yield units.rows >= len(site.cohort(split).rows), "a scale for fewer rows than this site has"
+    if site.study.privacy == "guarded":
+        caps = site.allowed.get(("caps", split), ())
+        key = "least noise", split, caps, units.rows
+        least = site.cached(key, lambda: _least_patient_rows(site.cohort(split), caps, units.rows))
+        yield units.patient_rows >= least - 0.01, "less noise than the size of one patient"
+
+
+def _least_patient_rows(cohort: Cohort, caps: tuple[int, ...], pooled_rows: int) -> float:
+    """The pooled size of a patient is least if other sites' rows are all of one class, and each a patient."""
+    least, elsewhere = 1.0, pooled_rows - len(cohort.rows)
+    for code, cap in enumerate(caps):
+        rows = cohort.rows_by_patient(code)
+        capped, other_classes = rows.clip(max=cap), len(cohort.rows) - rows.sum()
+        size = (capped @ capped + elsewhere) / max(capped.sum() + elsewhere, 1)
+        least = max(least, size * other_classes / pooled_rows)
+    return least
+
+
+def _round_keys(rounds: Iterable[Iterable[Tree]]) -> list[bytes]:
+    return [b"".join(tree.splits.tobytes() + tree.values.tobytes() for tree in trees) for trees in rounds]
+
+
+def _binning(ensemble: Ensemble) -> str:
+    return ensemble.model_dump_json(include=set(Binning.model_fields))
+
+
+def _depth(query: GrowLevel) -> int:
+    """Follow the last split up to the root. Node `n` was made by split `(n - 1) // 2`, and trees grow by levels."""
+    depth, split = 0, len(query.splits) - 1
+    while split >= 0:
+        depth, split = depth + 1, min((int(query.splits[split, NODE]) - 1) // 2, split - 1)
+    return depth

@@ -1,0 +1,79 @@
+"""Every kind's learner, and the two kinds that are made of others or of none."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fedward_server import local
+from fedward_server.jobs import Job, Learner, Learners
+from fedward_server.linear import learners as linear
+from fedward_server.neural import learners as neural
+from fedward_server.steps import Step, ask, together, within
+from fedward_server.survey import survey_features, survey_size
+from fedward_server.trees import learners as trees
+from fedward_shared.census import Census
+from fedward_shared.combined import Constant, TwoSteps
+from fedward_shared.fitted import Fitted, UseModel
+from fedward_shared.kinds import Commonest, TwoStep
+from fedward_shared.options import Options
+from fedward_shared.study import Study
+from fedward_shared.views import OneStep
+
+
+def settle(options: Options, study: Study, census: Census) -> Options:
+    settled: Options = LEARNERS[type(options)].settle(options, study, census)
+    return settled
+
+
+def fit(key: str, options: Options, job: Job) -> Step[Fitted]:
+    return LEARNERS[type(options)].fit(key, options, job)
+
+
+def _used(key: str, fitted: Fitted) -> Step[Fitted]:
+    yield from ask(UseModel(model=key, fitted=fitted))
+    return fitted
+
+
+def _fit_commonest(key: str, _: Commonest, job: Job) -> Step[Fitted]:
+    shares = job.training.class_rows[list(job.study.layout.outcomes)] / job.training.rows
+    return _used(key, Constant(shares=tuple(shares.tolist())))
+
+
+def _settle_two_steps(options: TwoStep, study: Study, census: Census) -> TwoStep:
+    return options.model_copy(update={"model": settle(options.model, study, census)})
+
+
+def _fit_two_steps(key: str, options: TwoStep, job: Job) -> Step[Fitted]:
+    """With two classes there is no second step."""
+    rows = job.training.class_rows
+    if len(rows) == 2:
+        change = OneStep(model=key, commonest=1)
+        return (yield from _used(key, (yield from _fit_step(change, key, options, job))))
+    commonest = int(np.argmax(rows))
+    rest = np.maximum(np.delete(rows, commonest), 1)
+    copies = np.minimum(rest.mean() / rest, 1000) if options.resample else np.ones(len(rest))
+    steps = OneStep(model=key, commonest=commonest), OneStep(model=key, commonest=commonest, copies=copies.tolist())
+    first, second = yield from together(_fit_step(step, key, options, job) for step in steps)
+    return (yield from _used(key, TwoSteps(commonest=commonest, first=first, rest=second)))
+
+
+def _fit_step(change: OneStep, key: str, options: TwoStep, job: Job) -> Step[Fitted]:
+    def in_view() -> Step[Fitted]:
+        own = yield from job.after(change, job.training.split, options.stops_early)
+        if change.copies:  # Among fewer patients, a value can be rare that was not before.
+            fresh = yield from survey_features(own.study, own.training, survey_size([options.model]))
+            spreads = [new if old.is_used else old for new, old in zip(fresh, job.spreads, strict=True)]
+            own = replace(own, spreads=spreads)
+        return (yield from fit(key, options.model, own))
+
+    return within(change, in_view())
+
+
+LEARNERS: Learners = {
+    **trees.LEARNERS,
+    **linear.LEARNERS,
+    **neural.LEARNERS,
+    **local.LEARNERS,
+    Commonest: Learner(lambda options, *_: options, _fit_commonest),
+    TwoStep: Learner(_settle_two_steps, _fit_two_steps),
+}

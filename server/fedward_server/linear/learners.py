@@ -1,0 +1,5 @@
+"""The learner of each kind."""
+
+from fedward_server.jobs import Learners
+
+LEARNERS: Learners = {}

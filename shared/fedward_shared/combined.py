@@ -1,0 +1,102 @@
+"""Models that are made of other models, or of none."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedward_shared.arrays import Floats, Rows
+from fedward_shared.calibration import Platt
+from fedward_shared.fitted import AnyFitted, Fitted
+from fedward_shared.query import Count
+from fedward_shared.study import Question
+from fedward_shared.table import Feature, Table
+
+ANOMALY_SCORE = "anomaly_score"
+
+
+class Constant(Fitted):
+    type: Literal["constant"] = "constant"
+    shares: tuple[Annotated[float, Field(ge=0, le=1)], ...]
+
+    def risks(self, matrix: Floats, rows: Rows) -> Floats:
+        return np.array(self.shares, np.float32)[:, None].repeat(len(rows), axis=1)
+
+
+class Wrapper(Fitted):
+    inner: AnyFitted
+
+    def inner_layout(self, layout: Table) -> Table:
+        return layout
+
+    def facts(self, layout: Table) -> dict[str, Any]:
+        return self.inner.facts(self.inner_layout(layout))
+
+    def exports(self, layout: Table) -> dict[str, str]:
+        return self.inner.exports(self.inner_layout(layout))
+
+
+class Calibrated(Wrapper):
+    type: Literal["calibrated"] = "calibrated"
+    platt: Platt
+
+    def risks(self, matrix: Floats, rows: Rows) -> Floats:
+        return self.platt.apply(self.inner.risks(matrix, rows))
+
+    def facts(self, layout: Table) -> dict[str, Any]:
+        return super().facts(layout) | {"platt": self.platt.model_dump(mode="json")}
+
+
+def with_anomaly_score(layout: Table) -> dict[str, Feature]:
+    return layout.features | {ANOMALY_SCORE: Feature(kind="number")}
+
+
+class WithAnomalyScore(Wrapper):
+    """`inner` has one feature more than the cases: the one risk that `detector` gives them."""
+
+    type: Literal["with-anomaly-score"] = "with-anomaly-score"
+    detector: AnyFitted
+
+    def inner_layout(self, layout: Table) -> Table:
+        return layout.model_copy(update={"features": with_anomaly_score(layout)})
+
+    def risks(self, matrix: Floats, rows: Rows) -> Floats:
+        widened = np.vstack([matrix.take(rows, axis=1), self.detector.risks(matrix, rows)])
+        return self.inner.risks(widened, np.arange(len(rows), dtype=np.uint32))
+
+
+class TwoSteps(Fitted):
+    """`first` gives the risk of the commonest class. `rest` shares what is left among the others, in their order."""
+
+    type: Literal["two-steps"] = "two-steps"
+    commonest: Count
+    first: AnyFitted
+    rest: AnyFitted
+
+    def risks(self, matrix: Floats, rows: Rows) -> Floats:
+        first, rest = self.first.risks(matrix, rows)[0], self.rest.risks(matrix, rows)
+        risks: Floats = np.insert(rest * (1 - first), self.commonest, first, axis=0)
+        return risks
+
+    def facts(self, layout: Table) -> dict[str, Any]:
+        return {"commonest": layout.class_names[self.commonest]}
+
+
+class Several(Fitted):
+    """A model for each of a task's yes-or-no outcomes."""
+
+    type: Literal["several"] = "several"
+    parts: dict[str, AnyFitted]
+
+    def risks(self, matrix: Floats, rows: Rows) -> Floats:
+        return np.vstack([part.risks(matrix, rows) for part in self.parts.values()])
+
+    def exports(self, layout: Table) -> dict[str, str]:
+        """The second outcome's model.json is model-2.json."""
+        numbered = enumerate((part.exports(layout) for part in self.parts.values()), 1)
+        return {name.replace(".", f"-{n}."): text for n, files in numbered for name, text in files.items()}
+
+
+def part_for(question: Question, fitted: Fitted) -> Fitted:
+    """Return the model itself, or, in the view of one of its outcomes, its part for that."""
+    return fitted.parts[question.layout.label] if isinstance(fitted, Several) and question.table else fitted

@@ -1,0 +1,83 @@
+"""Every kind of model that a study can name."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+
+from fedward_shared import local
+from fedward_shared.linear import options as linear
+from fedward_shared.neural import options as neural
+from fedward_shared.options import Options
+from fedward_shared.plugins import load_plugins
+from fedward_shared.table import Text
+from fedward_shared.trees import options as trees
+
+
+def by_kind(options: Any) -> Any:
+    if isinstance(options, Options):
+        return options
+    options = {"kind": options} if isinstance(options, str) else options
+    kind = str(options.get("kind")) if isinstance(options, dict) else ""
+    if kind not in KINDS:
+        load_plugins()
+    if kind not in KINDS:
+        raise ValueError(f"give a `kind`, one of: {', '.join(KINDS)}")
+    return KINDS[kind].model_validate(options)
+
+
+AnyOptions = Annotated[SerializeAsAny[Options], BeforeValidator(by_kind)]
+
+
+class ExistingModel(Options):
+    """A model to evaluate, not to train. Before a run, its `path` gives way to its hash."""
+
+    kind: Literal["existing"]
+    path: Text | None = None
+    sha256: Text | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.grid or self.calibrate:
+            raise ValueError("an existing model is not changed. Remove `grid` and `calibrate`")
+        return self
+
+
+class Commonest(Options):
+    """Gives every case the training patients' share of each class, and so always names the commonest."""
+
+    noised = True
+
+    kind: Literal["commonest"]
+
+
+class TwoStep(Options):
+    """The commonest class against the rest, then the rest, which `resample` brings to their mean size."""
+
+    kind: Literal["two-step"]
+    model: AnyOptions = Field(default_factory=lambda: by_kind("boosted-trees"))
+    resample: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.model, TwoStep | ExistingModel) or not self.model.federated or self.model.calibrate:
+            raise ValueError("`model` must be a federated kind to train, and `calibrate` goes beside it, not in it")
+        return self
+
+    def points(self) -> list[Self]:
+        """The grid of `model` is tuned on the result of both steps."""
+        return [own.model_copy(update={"model": inner}) for own in super().points() for inner in own.model.points()]
+
+    @property
+    def stops_early(self) -> bool:
+        return self.model.stops_early
+
+
+KINDS: dict[str, type[Options]] = {
+    **trees.KINDS,
+    **linear.KINDS,
+    **neural.KINDS,
+    "two-step": TwoStep,
+    "commonest": Commonest,
+    **local.KINDS,
+    "existing": ExistingModel,
+}

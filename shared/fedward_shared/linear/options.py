@@ -1,0 +1,5 @@
+"""The options of these kinds."""
+
+from fedward_shared.options import Options
+
+KINDS: dict[str, type[Options]] = {}

@@ -1,0 +1,51 @@
+"""What the options of every kind of model have in common."""
+
+import itertools
+import math
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from fedward_shared.documents import Section, Some
+from fedward_shared.table import Text
+
+MAX_GRID_POINTS = 256
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class Options(Section):
+    """An entry under `models`. An option that is None is chosen from the size of the data."""
+
+    federated: ClassVar[bool] = True  # False where each site fits a model of its own, and keeps it.
+    noised: ClassVar[bool] = False  # True where training asks for no exact sum of feature values.
+
+    kind: str
+    grid: dict[Text, Some[Any]] | None = None
+    calibrate: bool | None = None
+
+    @model_validator(mode="after")
+    def _check_grid(self) -> Self:
+        grid = self.grid or {}
+        if math.prod(map(len, grid.values())) > MAX_GRID_POINTS:
+            raise ValueError(f"the grid has over {MAX_GRID_POINTS} settings. List fewer values")
+        if fixed := sorted(set(grid) & set(Options.model_fields)):
+            raise ValueError(f"`{fixed[0]}` cannot be tuned. Take it out of the grid")
+        if grid:
+            self.points()
+        return self
+
+    def points(self) -> list[Self]:
+        """Return these options at each setting of the grid, which is one without a grid."""
+        if not self.grid:
+            return [self]
+        rest, settings = self.model_dump(exclude={"grid"}), itertools.product(*self.grid.values())
+        return [self.model_validate(rest | dict(zip(self.grid, values, strict=True))) for values in settings]
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether training itself, with these options settled, watches the validation patients."""
+        return False
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"kind"}, exclude_none=True)

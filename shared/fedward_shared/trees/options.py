@@ -1,0 +1,35 @@
+"""The options of the kinds that grow trees."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from fedward_shared.options import Options, Share
+from fedward_shared.table import MAX_BINS
+
+MAX_DEPTH = 12
+
+
+class BoostedTrees(Options):
+    """Options of gradient-boosted trees. One that is left out is chosen from the size of the data."""
+
+    noised: ClassVar[bool] = True
+
+    kind: Literal["boosted-trees"]
+    trees: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    early_stopping: Annotated[int, Field(ge=0)] | None = None
+    depth: Annotated[int, Field(ge=1, le=MAX_DEPTH)] | None = None
+    learning_rate: Share | None = None
+    bins: Annotated[int, Field(ge=2, le=MAX_BINS + 1)] | None = None
+    l2: Annotated[float, Field(ge=0)] | None = None
+    min_child_weight: Annotated[float, Field(ge=0)] | None = None
+    row_sample: Share | None = None
+    column_sample: Share | None = None
+    small_gradient: Annotated[float, Field(ge=0, le=0.25)] | None = None
+
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.early_stopping)
+
+
+KINDS: dict[str, type[Options]] = {"boosted-trees": BoostedTrees}
