@@ -81,7 +81,9 @@ class Check:
         if missed := [rows for name, rows in audit.unknown.get("drug", {}).items() if suggest_drug(name)]:
             warnings.append(f"{sum(missed):,} rows with an unknown drug may be antibacterials. Map them under `names`.")
         if strange := sum(audit.unknown.get("organism", {}).values()):
-            warnings.append(f"{strange:,} rows with an unknown organism count as growth. Map them, to null for none.")
+            warnings.append(
+                f"{strange:,} rows with an unknown organism give no label. Map them, to null for no growth."
+            )
         tables = [name for name in SCHEMAS if name in audit.read]
         return cls(
             read={name: audit.read[name] for name in tables},

@@ -8,21 +8,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedward_client.records.names import OTHER, UNKNOWN, is_no_result
+from fedward_client.records.model import OTHER, UNRESOLVED
+from fedward_client.records.names import UNKNOWN, described_stain, no_result
 from fedward_client.records.numbers import BLANK, BOUND, NUMBER
+from fedward_client.records.ordering import WITHDRAWN
 from fedward_client.records.rows import UNREADABLE_TIME, Rows
 from fedward_client.records.times import Instants
 from fedward_client.records.units import unit_key
+from fedward_client.tables.cells import MISSING
 from fedward_client.tables.files import Column
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError
+from fedward_shared.vocabulary.organisms import ORGANISMS
 from fedward_shared.vocabulary.procedures import SYSTEMS, procedure_group
-from fedward_shared.vocabulary.spelling import bare_code
+from fedward_shared.vocabulary.spelling import bare_code, words
 
 Columns = dict[str, Any]
 
 _GRAMS = {"g": 1.0, "mg": 1e-3, "ug": 1e-6}
 _MAX_AGE = 150
+_ALWAYS = np.datetime64("1800-01-01", "us")
+_INCREASED_EXPOSURE = np.datetime64("2019-01-01", "us")  # From then on, EUCAST's I is a kind of susceptible.
 
 
 def _null(column: Column) -> Bools:
@@ -50,8 +56,8 @@ def _optional(rows: Rows, name: str, otherwise: str | None = None) -> Column:
     return pc.if_else(unknown, pa.scalar(otherwise, names.type), names)
 
 
-def _end(rows: Rows) -> Instants:
-    end = rows.times("end")
+def _end(rows: Rows, name: str = "end") -> Instants:
+    end = rows.times(name)
     rows.drop(end.unreadable, UNREADABLE_TIME)
     return end.end
 
@@ -86,20 +92,42 @@ def _patients(rows: Rows) -> Columns:
     }
 
 
+def _each(rows: Rows, name: str, read: Callable[[str], str | None]) -> Column:
+    texts, places = rows.texts(name)
+    return _text([read(text) for text in texts]).take(places)
+
+
+def _filled(text: str) -> str | None:
+    return None if text.lower() in MISSING else text
+
+
+def _attributes(rows: Rows) -> Columns:
+    rows.require("name", "value")
+    patient, time, stated = rows.patients(), rows.times("time"), rows.times("known")
+    name, value = _each(rows, "name", lambda text: "_".join(words(text)) or None), _each(rows, "value", _filled)
+    rows.drop(time.unreadable | stated.unreadable, UNREADABLE_TIME)
+    rows.drop(_null(name) | _null(value), "with no name or no value")
+    known = np.fmax(np.fmax(time.end + rows.reader.delay(rows.table), stated.end), _ALWAYS)
+    since = np.where(np.isnat(time.start), known, time.start)
+    return {"patient": patient, "time": since, "known": known, "name": name, "value": value}
+
+
 def _stays(rows: Rows) -> Columns:
     columns, end, (kind, unknown) = _fact(rows, planned=True), _end(rows), rows.names("kind")
     rows.drop(unknown | (_null(kind) & ~_null(rows.text("kind"))), "with an unknown kind, or one mapped to none")
     rows.drop(end < columns["time"], "that end before they start")
     columns |= {"stay": rows.text("stay"), "kind": pc.fill_null(kind, "hospital"), "end": end}
-    return columns | {"ward": rows.text("ward"), "urgent": _flag(rows, "urgent")}
+    return columns | {"ward": rows.text("ward"), "bed": rows.text("bed"), "urgent": _flag(rows, "urgent")}
 
 
-def _prescriptions(rows: Rows) -> Columns:
-    columns, drug = _fact(rows, "drug", planned=True), _needed(rows, "drug")
-    end, given = _end(rows), pc.fill_null(_flag(rows, "given"), False)
-    # An order that is stopped before its first dose still shows that infection was suspected.
-    backwards = end < columns["time"]
-    rows.note(backwards, "that stop before they start, read as stopping at their start")
+def _version(rows: Rows, withdrawn: Bools, corrected: Bools | bool = False) -> Columns:
+    """Return what tells whether a row replaces another."""
+    status = _text([None, "corrected", "withdrawn"]).take(np.where(withdrawn, 2, corrected))
+    return {"status": status, "stated": ~np.isnat(rows.times("known").end)}
+
+
+def _drug(rows: Rows, planned: bool = False) -> Columns:
+    columns, drug = _fact(rows, "drug", planned=planned), _needed(rows, "drug")
     grams, dose, (units, places) = rows.numbers("dose_grams"), rows.numbers("dose"), rows.texts("dose_unit")
     factors = np.array([_GRAMS.get(unit_key(unit), np.nan) for unit in units])[places]
     weight = np.where(grams.kinds == BLANK, dose.values * factors, grams.values)
@@ -107,46 +135,89 @@ def _prescriptions(rows: Rows) -> Columns:
     rows.note(~usable & ((grams.kinds != BLANK) | (dose.kinds != BLANK)), "whose dose is not a mass, read as missing")
     return columns | {
         "prescription": rows.text("prescription"),
-        "stay": rows.text("stay"),
         "drug": drug,
         "route": _optional(rows, "route"),
         "dose_grams": pa.array(np.where(usable, weight, 0).astype(np.float32), mask=~usable),
-        "end": np.where(backwards | (np.asarray(given) & np.isnat(end)), columns["time"], end),
-        "indication": rows.text("indication"),
-        "given": given,
     }
+
+
+def _prescriptions(rows: Rows) -> Columns:
+    columns, end, planned, ordered = _drug(rows, True), _end(rows), _end(rows, "planned_end"), _end(rows, "ordered")
+    columns |= _version(rows, rows.status("order_status")("withdrawn"))
+    start, end = columns["time"], np.where(np.isnat(end), planned, end)
+    # An order that is stopped before its first dose still shows that infection was suspected.
+    rows.note(end < start, "that stop before they start, read as stopping at their start")
+    single = np.asarray(pc.coalesce(_flag(rows, "single"), end == start))
+    known = np.where(columns["stated"] | np.isnat(ordered), columns["known"], ordered)
+    return columns | {
+        "known": known,
+        "named": ~_null(columns["prescription"]),
+        "stay": rows.text("stay"),
+        "ordered": np.fmin(ordered, known),
+        "end": np.where(single | (end < start), start, end),
+        "planned_end": np.where(single, start, planned),
+        "single": single,
+        "indication": rows.text("indication"),
+    }
+
+
+def _doses(rows: Rows) -> Columns:
+    columns = _drug(rows)
+    rows.drop(rows.status("order_status")("withdrawn"), f"{WITHDRAWN}, or were not given")
+    return columns
 
 
 def _isolates(rows: Rows, *required: str) -> Columns:
-    columns, (texts, places) = _fact(rows, *required), rows.texts("organism")
-    rows.drop(np.array([is_no_result(text) for text in texts])[places], "that are cancelled or pending")
-    # Without an id, what one patient had drawn at one time is one culture.
-    drawn = pc.binary_join_element_wise(rows.text("patient"), _text(columns["time"]), _text([" "])[0])
-    culture = pc.coalesce(rows.text("culture"), drawn)
-    return columns | {
-        "culture": culture,
-        "organism": _optional(rows, "organism", OTHER),
-        "isolate": rows.text("isolate"),
-    }
+    columns, status, (texts, places) = _fact(rows, *required), rows.status(), rows.texts("organism")
+    (organism, unknown), state = rows.names("organism"), np.array([no_result(text) or "" for text in texts])[places]
+    rows.note(unknown, "with an unknown organism, which is neither growth nor none until it is mapped")
+    pending = (state == "pending") | (status("preliminary") & _null(organism) & ~unknown)
+    return (
+        columns
+        | _version(rows, status("withdrawn") | (state == "withdrawn"), status("corrected"))
+        | {
+            "culture": rows.text("culture"),
+            "isolate": rows.text("isolate"),
+            "organism": pc.if_else(unknown | pending, _text([UNRESOLVED])[0], organism),
+            "pending": pending,
+        }
+    )
 
 
 def _text(values: Any) -> Column:
-    return pa.array(values).cast(pa.large_string())
+    return pa.array(values, pa.large_string())
 
 
 def _cultures(rows: Rows) -> Columns:
     # Without the organism's column, every culture would read as negative.
     columns, time = _isolates(rows, "specimen", "organism"), rows.times("time")
-    return columns | {"specimen": _optional(rows, "specimen", OTHER), "only_date": time.start < time.end}
+    rows.note(columns["pending"], "whose result is pending")
+
+    def stain(text: str) -> str | None:
+        organism = ORGANISMS.get(rows.reader.names.of("organism", text) or "")
+        return organism.gram if organism else None
+
+    return columns | {
+        "specimen": _optional(rows, "specimen", OTHER),
+        "gram": pc.if_else(pc.equal(columns["organism"], OTHER), _each(rows, "organism", described_stain), None),
+        "stain": _each(rows, "organism", stain),
+        "only_date": time.start < time.end,
+    }
 
 
 def _susceptibilities(rows: Rows) -> Columns:
-    return _isolates(rows, "drug", "result") | {"drug": _needed(rows, "drug"), "result": _needed(rows, "result")}
+    columns, drug, result = _isolates(rows, "drug", "result"), _needed(rows, "drug"), _needed(rows, "result")
+    susceptible, between = (np.asarray(pc.fill_null(pc.equal(result, letter), False)) for letter in "SI")
+    breakpoints = rows.reader.source.breakpoints
+    if breakpoints == "eucast":
+        susceptible = susceptible | (between & (columns["time"] >= _INCREASED_EXPOSURE))
+    unread = between & (breakpoints is None)
+    rows.note(unread, "with the result I, which is unknown until site.yaml says `breakpoints: eucast` or `clsi`")
+    return columns | {"drug": drug, "result": result, "susceptible": pa.array(susceptible, mask=unread)}
 
 
 def _diagnoses(rows: Rows) -> Columns:
-    columns, (codes, places), reader = _fact(rows, "code"), rows.texts("code"), rows.reader
-    code = _text([bare_code(code) or None for code in codes]).take(places)
+    columns, code, reader = _fact(rows, "code"), _each(rows, "code", lambda text: bare_code(text) or None), rows.reader
     rows.drop(_null(code), "with no code")
     usual = reader.names.of("edition", reader.source.options.get("icd_edition") or "")
     edition, unknown = rows.names("edition")
@@ -186,16 +257,23 @@ def _reviews(rows: Rows) -> Columns:
     return _fact(rows, "decision") | {"prescription": rows.text("prescription"), "decision": _needed(rows, "decision")}
 
 
+def _cases(rows: Rows) -> Columns:
+    return _fact(rows) | {"label": _each(rows, "label", _filled)}
+
+
 READERS: dict[str, Callable[[Rows], Columns]] = {
     "patients": _patients,
+    "attributes": _attributes,
     "stays": _stays,
     "prescriptions": _prescriptions,
+    "doses": _doses,
     "cultures": _cultures,
     "susceptibilities": _susceptibilities,
     "diagnoses": _diagnoses,
     "procedures": _procedures,
     "notes": _notes,
     "reviews": _reviews,
+    "cases": _cases,
 }
 
 

@@ -12,8 +12,9 @@ from fedward_client.records.inputs import identifier
 from fedward_client.records.model import SCHEMAS, ArrowTable, table_of
 from fedward_client.records.ordering import REPEATED, UNLISTED
 from fedward_client.records.queries import sandbox
+from fedward_client.records.versions import HISTORIES, versions_of
 
-# What some tables lose or learn from others. `facts` is the table itself, and the text is why rows go missing.
+# What some tables lose or learn from others. `facts` is the table itself, and the text is why any rows go.
 _STEPS = {
     # Extracts that overlap hold a stay twice: while it lasted, and once it had ended.
     "stays": (
@@ -22,11 +23,36 @@ _STEPS = {
             SELECT 1 FROM facts WHERE "end" IS NOT NULL AND patient = own.patient AND kind = own.kind
             AND time = own.time AND stay IS NOT DISTINCT FROM own.stay)""",
     ),
+    # An order with no id is named by its drug and start.
     "prescriptions": (
-        "that are doses of an order",
-        """SELECT * EXCLUDE (given) FROM facts AS dose WHERE NOT given OR NOT EXISTS (
-            SELECT 1 FROM facts WHERE NOT given AND patient = dose.patient AND drug = dose.drug
-            AND time <= dose.time AND dose.time <= coalesce("end", 'infinity'))""",
+        "",
+        """SELECT * REPLACE (min(ordered) OVER (PARTITION BY patient, prescription, drug) AS ordered) FROM (
+            SELECT * REPLACE (coalesce(prescription, drug || ' ' || time) AS prescription) FROM facts)""",
+    ),
+    # A dose belongs to the order that it names, or else to the latest of its drug that was running.
+    "doses": (
+        "",
+        """SELECT * REPLACE (coalesce((
+            SELECT arg_max(prescription, (prescription IS NOT DISTINCT FROM dose.prescription, time, prescription))
+            FROM prescriptions WHERE patient = dose.patient AND drug = dose.drug AND (prescription = dose.prescription
+                OR time <= dose.time AND dose.time <= coalesce("end", 'infinity') AND replaced IS NULL)
+        ), concat_ws(' ', prescription, drug, time)) AS prescription) FROM facts AS dose""",
+    ),
+    # Without an id, what one patient had drawn at one time is one culture.
+    "cultures": ("", "SELECT * REPLACE (coalesce(culture, time::VARCHAR) AS culture) FROM facts"),
+    # A result that leaves its culture, organism or isolate unsaid has those of the only isolate that fits.
+    "susceptibilities": (
+        "",
+        """WITH matched AS (
+            SELECT *, (
+                SELECT list(DISTINCT {culture: culture, organism: organism::VARCHAR, isolate: isolate}) FROM cultures
+                WHERE patient = own.patient AND coalesce(culture = own.culture, time = own.time)
+                AND coalesce(organism = own.organism, organism IS NOT NULL AND replaced IS NULL)
+                AND coalesce(isolate = own.isolate, true)) AS fits
+            FROM facts AS own)
+        SELECT * EXCLUDE (fits, fit) REPLACE (coalesce(culture, fit.culture, time::VARCHAR) AS culture,
+            coalesce(organism, fit.organism) AS organism, coalesce(isolate, fit.isolate) AS isolate)
+        FROM (SELECT *, CASE WHEN len(fits) = 1 THEN fits[1] END AS fit FROM matched)""",
     ),
     # A code belongs to the hospital stay that it names. Failing that, it belongs to any other stay that it names, and
     # to those that it lies in or leads up to by less than a day.
@@ -43,6 +69,9 @@ _STEPS = {
         FROM coded WHERE discharge IS DISTINCT FROM 'infinity'""",
     ),
 }
+_LONE_DOSES = """
+    SELECT *, time AS "end", time AS planned_end, true AS single
+    FROM doses ANTI JOIN prescriptions USING (patient, prescription) ORDER BY ALL"""
 # Where sources disagree about a patient, the first that knows is right. Where one disagrees with itself, none of its
 # answers is. An age is the patient's at `age_at`, or else at their first stay or observation.
 _PATIENTS = """
@@ -80,9 +109,25 @@ def join_facts(
                     tables[name] = _patients(sql, ids, len(rows), observations, audit)
                 else:
                     tables[name] = _facts(sql, name, rows, audit)
-            if name == "stays":
-                sql.register("stays", tables[name])
+            sql.register(name, tables[name])
+        if len(tables["doses"]):
+            tables["prescriptions"] = _with_lone_doses(sql, tables["prescriptions"], audit)
     return tables
+
+
+def _with_lone_doses(sql: duckdb.DuckDBPyConnection, prescriptions: ArrowTable, audit: Audit) -> ArrowTable:
+    lone: ArrowTable = sql.sql(_LONE_DOSES).to_arrow_table()
+    if not len(lone):
+        return prescriptions
+    audit.read["prescriptions"] = audit.read.get("prescriptions", 0) + len(lone)
+    count(audit.adjusted, "prescriptions", "that are doses with no order", len(lone))
+    both = pa.concat_tables([prescriptions, _typed("prescriptions", lone)]).unify_dictionaries()
+    return both.sort_by([(column, "ascending") for column in ("patient", "time", "known")]).combine_chunks()
+
+
+def _typed(name: str, rows: ArrowTable) -> ArrowTable:
+    given = [column for column in SCHEMAS[name].names if column in rows.column_names]
+    return table_of(name, **{column: rows[column].combine_chunks() for column in given})
 
 
 def _facts(sql: duckdb.DuckDBPyConnection, name: str, rows: Any, audit: Audit) -> ArrowTable:
@@ -91,18 +136,13 @@ def _facts(sql: duckdb.DuckDBPyConnection, name: str, rows: Any, audit: Audit) -
         before, rows = len(rows), sql.sql(query).to_arrow_table()
         count(audit.set_aside, name, reason, before - len(rows))
         sql.register("facts", rows)
+    if name in HISTORIES:
+        return _typed(name, versions_of(sql, name, audit))
     others = ", ".join(identifier(column) for column in rows.column_names[3:])
     query = f"SELECT patient, time, min(known) AS known, {others} FROM facts GROUP BY ALL ORDER BY ALL"
     distinct: ArrowTable = sql.sql(query).to_arrow_table()
     count(audit.set_aside, name, REPEATED, len(rows) - len(distinct))
-    return table_of(
-        name,
-        **{
-            column: distinct[column].combine_chunks()
-            for column in SCHEMAS[name].names
-            if column in distinct.column_names
-        },
-    )
+    return _typed(name, distinct)
 
 
 def _patients(sql: duckdb.DuckDBPyConnection, ids: list[str], rows: int, observations: Any, audit: Audit) -> ArrowTable:

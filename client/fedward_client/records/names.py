@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from fedward_client.records.model import OTHER
 from fedward_client.records.source import Source
 from fedward_client.tables.cells import MISSING
 from fedward_shared.errors import FedwardError
@@ -12,17 +13,30 @@ from fedward_shared.vocabulary.procedures import PROCEDURE_GROUPS
 from fedward_shared.vocabulary.spelling import words
 
 UNKNOWN = "?"
-OTHER = "other"
 _NO_GROWTH = re.compile(
     r"(cultur[ea] |kultur )?(neg(ativ[eao]?)?|steril(e)?|esteril)( (for|after|at|to date)\b.*)?|none|ng|ngtd|nsg"
     r"|not (detected|isolated)|no organisms?|(no|kein[a-z]*|sem|nao houve|ausencia de) (?!\d)([a-z]+ ){0,5}"
     r"([a-z]*(growth|wachstum|nachweis|crescimento)\b.*|(isolated|detected|grown|nachgewiesen)( (after|at|in) \d.*)?)"
 )
+# A screen that did not find what it looked for.
+_NOT_FOUND = re.compile(
+    r"negative for (?P<sought>.+)|(?P<screened>.+?)( (screen(ing)?|pcr|dna|culture|toxin))* "
+    r"(not (detected|isolated|found)|undetected|absent|neg(ativ[eao]?)?|nicht nachgewiesen|nao detectad[oa])"
+)
+_MARKERS = ("esbl", "cre", "cpe", "cpo", "carbapenemase", "mrgn", "afb")
 # It must come first, since in "Gram positive cocci, identification pending" something grew.
 _NO_RESULT = re.compile(
-    r"((test|culture|results?|specimen|sample|order|befund) )?"
-    r"(cancell?ed|pending|rejected|in progress|to follow|not (done|performed|processed)|storniert|folgt|cancelado)\b.*"
+    r"((test|culture|results?|specimen|sample|order|befund) )?((?P<pending>pending|in progress|to follow|folgt)"
+    r"|(?P<withdrawn>cancell?ed|rejected|not (done|performed|processed)|storniert|cancelado))\b.*"
 )
+_STAIN = re.compile(r"\b(?:gram ?|g(?=[pn][rcb]\b))(p|n)(?:os|eg|[rcb]\b)")
+_DESCRIPTION = re.compile(
+    r"(\b(gram ?(pos|neg|variab)[a-z]*|g[pn][rcb]|rods?|[a-z]*cocc(i|us|os)|[a-z]*bacill(i|us)|bacilos|bacteria|kokken"
+    r"|stabchen|in|and|pairs|chains|clusters|seen|stain|gram|identification|id|pending|to|follow|an?|s|\d+|(an)?aerobic"
+    r"|bottles?|(non )?lactose fermenting)\b ?)+"
+)
+_INHIBITION = re.compile(r"\b(\d+|mic|(m|mc|u|μ)g m?l|mm)\b ?")
+_GONE = "cancelled, canceled, entered in error, enteredinerror, deleted, retracted, void, voided, storniert, cancelado"
 
 SPELLINGS: dict[str, dict[str | None, str]] = {
     "sex": {
@@ -45,9 +59,9 @@ SPELLINGS: dict[str, dict[str | None, str]] = {
         "ou, os, od, otic, nasal, nu, lock, dwell",
     },
     "result": {
-        "S": "susceptible, sensitive, sensibel, sensivel, sdd, susceptible dose dependent",
-        "I": "intermediate, ind, intermediar, intermediario, susceptible increased exposure",
-        "R": "resistant, resistent, resistente, ns, non susceptible, nonsusceptible, not susceptible",
+        "S": "susceptible, sensitive, sensibel, sensivel, sdd, s dd, sens, susc, susceptible dose dependent",
+        "I": "intermediate, ind, int, intermediar, intermediario, susceptible increased exposure",
+        "R": "resistant, res, resistent, resistente, ns, non susceptible, nonsusceptible, not susceptible",
     },
     "edition": {
         "icd-10": "icd10, icd 10 who, cid 10",
@@ -55,7 +69,26 @@ SPELLINGS: dict[str, dict[str | None, str]] = {
         "icd-10-gm": "icd10gm, icd10 gm",
         "icd-9-cm": "icd9cm, icd9 cm, icd 9, icd9, 9",
     },
-    "decision": {"stop": "stopped", "change": "changed, switch", "continue": "continued, no change"},
+    "decision": {
+        "stop": "stopped, stop therapy, discontinue, discontinued, cease",
+        "change": "changed, change therapy, change drug, change dose, change route, change duration, lengthen, extend, "
+        "shorten, switch, intravenous to oral, iv to oral, iv to po, ivos, oral to intravenous, oral to iv, po to iv, "
+        "escalate, de escalate, deescalate",
+        "continue": "continued, no change, unchanged, keep",
+    },
+    # Of a result. The letters are HL7's.
+    "status": {
+        "final": "f, complete, completed, verified, resulted, unknown",
+        "preliminary": "p, partial, interim, registered, pending, in progress, i",
+        "corrected": "c, amended, modified, revised, edited, appended",
+        "withdrawn": f"x, d, w, rejected, {_GONE}",
+    },
+    # Of an order or a dose. One that was stopped or discontinued did run.
+    "order_status": {
+        "valid": "active, completed, complete, stopped, discontinued, ended, expired, on hold, in progress, verified, "
+        "signed, new, modified, amended, corrected, given, administered",
+        "withdrawn": f"draft, unknown, not done, not given, held, refused, missed, omitted, {_GONE}",
+    },
     "group": dict.fromkeys(PROCEDURE_GROUPS, ""),
 }
 
@@ -69,21 +102,50 @@ def _listed(names: dict[str | None, str]) -> Callable[[str], str | None]:
     return lambda text: known.get(_key(text).removesuffix(" route").removesuffix(" use"), UNKNOWN)
 
 
-def is_no_result(text: str) -> bool:
-    """Whether what stands in an organism's place is neither positive nor negative."""
-    return bool(_NO_RESULT.fullmatch(_key(text)))
+def no_result(text: str) -> str | None:
+    """Return pending or withdrawn if what stands in an organism's place is neither positive nor negative."""
+    found = _NO_RESULT.fullmatch(_key(text))
+    return found and ("pending" if found["pending"] else "withdrawn")
+
+
+def described_stain(text: str) -> str | None:
+    """Return positive or negative for a description such as "Gram negative rods", unless it has both or neither."""
+    stains = set(_STAIN.findall(_key(text)))
+    return {"p": "positive", "n": "negative"}[stains.pop()] if len(stains) == 1 else None
+
+
+def _was_not_found(key: str) -> bool:
+    """In "E. coli, ESBL not detected" something grew, so what was sought must be one organism or one marker."""
+    found = _NOT_FOUND.fullmatch(key)
+    sought = found and (found["sought"] or found["screened"])
+    return bool(sought and (sought in _MARKERS or ("esbl" not in sought and organisms.organism_name(sought))))
 
 
 def _organism(text: str) -> str | None:
     """A Gram stain or mixed flora names no organism, but something grew."""
-    if _NO_GROWTH.fullmatch(_key(text)):
+    key = _key(text)
+    if _NO_GROWTH.fullmatch(key) or no_result(text):
         return None
-    return organisms.organism_name(text) or (OTHER if text == OTHER or organisms.is_no_organism(text) else UNKNOWN)
+    if name := organisms.organism_name(text):
+        return name
+    if _was_not_found(key):
+        return None
+    described = _STAIN.search(key) and _DESCRIPTION.fullmatch(key)
+    return OTHER if text == OTHER or described or organisms.is_no_organism(text) else UNKNOWN
+
+
+_spelt_result = _listed(SPELLINGS["result"])
+
+
+def _result(text: str) -> str | None:
+    """The letter or word counts, and a concentration or a zone beside it does not."""
+    return _spelt_result(_INHIBITION.sub("", _key(text)))
 
 
 _SHARED: dict[str, Callable[[str], str | None]] = {column: _listed(names) for column, names in SPELLINGS.items()} | {
     "drug": lambda text: drug_code(text) or UNKNOWN,
     "organism": _organism,
+    "result": _result,
     "specimen": lambda text: organisms.specimen_kind(text) or UNKNOWN,
 }
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedward_client.records.audit import CodeUse, count
-from fedward_client.records.numbers import BLANK, BOUND, WORDS, YES_OR_NO
-from fedward_client.records.ordering import CORRECTED, VAGUE, Chunk, marks_of
+from fedward_client.records.numbers import BLANK, BOUND, WORDS, YES_OR_NO, Numbers
+from fedward_client.records.ordering import CORRECTED, UNSTATED, VAGUE, WITHDRAWAL, WITHDRAWN, Chunk, marks_of
 from fedward_client.records.rows import Reader, Rows
 from fedward_client.records.source import Code, Source
 from fedward_client.records.units import unit_key, unit_of
@@ -24,8 +24,6 @@ from fedward_shared.vocabulary.concepts import LOINC_UNITS, Concept
 
 UNMAPPED = "with an unmapped code"
 UNCLEAR = "unclear"  # Stands for the unit of rows that state none, where their code's other rows state several.
-_CORRECTIONS = ("corrected", "amended", "c")
-_WITHDRAWN = ("cancelled", "canceled", "entered-in-error", "enteredinerror", "deleted", "x", "d", "w")
 _SAMPLE = 2_000
 _ROUNDING = 2e-7  # A value on a limit can lie this share beyond it, in single precision or in another unit.
 
@@ -75,10 +73,6 @@ class ObservationReader:
         def each(values: Any) -> Any:
             return np.array(list(values))[places]
 
-        statuses, status = rows.texts("status")
-        rows.drop(
-            np.isin([fold(own) for own in statuses], _WITHDRAWN)[status], "that are cancelled or entered in error"
-        )
         for pair, seen in zip(pairs, np.bincount(places[rows.keep], minlength=len(pairs)), strict=True):
             pair.use.rows += int(seen)
         for refusal in dict.fromkeys(pair.refusal for pair in pairs if pair.refusal):
@@ -88,13 +82,16 @@ class ObservationReader:
             for pair, concept in zip(pairs, concepts, strict=True)
         ]
         time, known = rows.when(each(delays))
-        corrected = np.isin([fold(own) for own in statuses], _CORRECTIONS)[status] & rows.keep
-        rows.note(corrected & np.isnat(rows.times("known").end), "corrected at an unknown time, so perhaps seen early")
-        value = self._values(rows, pairs, concepts, places)
+        status, numbers, unstated = rows.status(), rows.numbers("value"), np.isnat(rows.times("known").end)
+        corrected, withdrawn = status("corrected") & rows.keep, status("withdrawn") & rows.keep
+        rows.drop(withdrawn, WITHDRAWN)
+        rows.note(corrected & unstated, "corrected at an unknown time, which take the first value's place throughout")
+        value = self._values(rows, numbers, withdrawn, pairs, concepts, places)
         marks = marks_of(each(pair.stream for pair in pairs))
-        marks |= corrected * CORRECTED | ((time.start < time.end) | time.clock_change) * VAGUE
+        marks |= corrected * CORRECTED | withdrawn * WITHDRAWAL | ((time.start < time.end) | time.clock_change) * VAGUE
         # A correction to something unusable still withdraws the value before it, so it travels on as NaN.
-        value[~rows.keep], passed = np.nan, rows.keep | corrected
+        value[~rows.keep & ~withdrawn], passed = np.nan, rows.keep | corrected | withdrawn
+        known.view(np.int64)[withdrawn & unstated] = UNSTATED
         columns = patient, time.start.view(np.int64), known.view(np.int64), value.astype(np.float32), marks
         return Chunk(*(columns if passed.all() else (column[passed] for column in columns)))
 
@@ -157,8 +154,10 @@ class ObservationReader:
         use.converted_to = concept.unit if concept.conversions[use.read_as] != (1, 0) else None
         return _Pair(use, self._streams.setdefault((use.code, code.concept), len(self._streams)), assumed=assumed)
 
-    def _values(self, rows: Rows, pairs: list[_Pair], concepts: list[Concept], places: Ints) -> NDArray[np.float64]:
-        numbers = rows.numbers("value")
+    def _values(
+        self, rows: Rows, numbers: Numbers, withdrawn: Bools, pairs: list[_Pair], concepts: list[Concept], places: Ints
+    ) -> NDArray[np.float64]:
+        """`withdrawn` rows are converted too, though set aside, so that they still equal their twins."""
         steps = [
             own.conversions[pair.use.read_as or own.unit] if not pair.refusal else (1, 0)
             for pair, own in zip(pairs, concepts, strict=True)
@@ -172,16 +171,16 @@ class ObservationReader:
         _take_samples(pairs, places, numbers.values, rows.keep)
         with np.errstate(over="ignore"):
             values: NDArray[np.float64] = numbers.values * factor[places] + offset[places]
-        outside = np.flatnonzero(rows.keep & ~_within(values, low[places], high[places]))
+        outside = np.flatnonzero((rows.keep | withdrawn) & ~_within(values, low[places], high[places]))
         for place in np.unique(places[outside]):
             own, concept, name = outside[places[outside] == place], concepts[place], pairs[place].use.concept
             for unit in (concept.unit, *concept.told_by_value) if concept.told_by_value else ():
                 other = numbers.values[own] * concept.conversions[unit][0] + concept.conversions[unit][1]
                 fits = _within(other, *concept.limits)
-                values[own[fits]], own = other[fits], own[~fits]
+                values[own[fits]], own, fitted = other[fits], own[~fits], rows.keep[own[fits]]
                 what = f"of {name} that can only be {'a fraction' if unit == '1' else f'in {unit}'}, read so"
-                count(self._reader.audit.adjusted, rows.table, what, np.count_nonzero(fits))
-            count(self._reader.audit.set_aside, rows.table, f"of {name} outside its limits", len(own))
+                count(self._reader.audit.adjusted, rows.table, what, np.count_nonzero(fitted))
+            count(self._reader.audit.set_aside, rows.table, f"of {name} outside its limits", rows.keep[own].sum())
             rows.keep[own] = False
         several = [
             pair.assumed and len({*own.conversions.values()}) > 1 + len(own.told_by_value)

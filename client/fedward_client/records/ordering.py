@@ -16,9 +16,12 @@ from fedward_client.records.model import SCHEMAS, TIME, ArrowTable
 from fedward_shared.arrays import Floats, Ints
 from fedward_shared.kernels import kernel
 
-# A row's mark is the number of its stream, above two flags. A VAGUE time may be shared by different samples.
-CORRECTED, VAGUE, _FLAG_BITS = np.int32(1), np.int32(2), 2
+# A row's mark is the number of its stream, above three flags. A VAGUE time may be shared by different samples. A
+# WITHDRAWAL is no value, and takes back its twin: from the start if it is known at UNSTATED.
+CORRECTED, WITHDRAWAL, VAGUE, _FLAG_BITS = np.int32(1), np.int32(2), np.int32(4), 3
+UNSTATED = np.iinfo(np.int64).max
 UNLISTED = "whose patient is not in the patients table"
+WITHDRAWN = "that are cancelled or entered in error"
 REPEATED = "that repeat another row"
 
 
@@ -63,7 +66,8 @@ def order_observations(
     sizes = np.zeros(places.max(initial=-1) + 1, np.int64)
     for chunk in chunks:
         listed = (patient := places[chunk.patient]) >= 0
-        count(audit.set_aside, "observations", UNLISTED, np.count_nonzero(~np.isnan(chunk.value[~listed])))
+        unlisted = ~np.isnan(chunk.value[~listed]) & (chunk.mark[~listed] & WITHDRAWAL == 0)
+        count(audit.set_aside, "observations", UNLISTED, np.count_nonzero(unlisted))
         np.add.at(sizes, patient[listed], 1)
     cursors, total = np.cumsum(sizes) - sizes, int(sizes.sum())
     time, known, value, mark = (np.empty(total, kind) for kind in (np.int64, np.int64, np.float32, np.int32))
@@ -141,7 +145,7 @@ def _settle(
     start = out = repeats = rivals = 0
     for patient in range(len(sizes)):
         for row in range(start, start + sizes[patient]):
-            key, flag = keys[row - start], np.int64(mark[row] & CORRECTED)
+            key, flag = keys[row - start], np.int64(mark[row] & (CORRECTED | WITHDRAWAL))
             key[0], key[1], key[3] = time[row], known[row], mark[row]
             key[2] = flag << 48 | np.int64(concept_of[mark[row] >> _FLAG_BITS]) << 32 | np.int64(bits[row])
         ordered, first = _sort(keys, spare, sizes[patient]), out
@@ -151,6 +155,14 @@ def _settle(
             head = newest[concept[out]]
             head = head if head >= first and time[head] == time[out] else -1
             other, repeat, rival = head, False, False
+            if mark[out] & WITHDRAWAL:
+                while other >= 0:
+                    earlier_than_blank = np.isnan(value[out]) and known[other] < known[out] < UNSTATED
+                    twin = value[other] == value[out] or earlier_than_blank
+                    if twin and mark[other] >> _FLAG_BITS == mark[out] >> _FLAG_BITS and not gone[other]:
+                        replaced[other], gone[other] = known[out] if known[out] < UNSTATED else known[other], True
+                    other = earlier[other - first]
+                continue
             while other >= 0:
                 repeat |= not gone[other] and value[other] == value[out]
                 other = earlier[other - first]

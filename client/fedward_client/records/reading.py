@@ -3,7 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -16,7 +16,7 @@ from fedward_client.records.audit import Audit
 from fedward_client.records.facts import read_facts
 from fedward_client.records.inputs import DATA_SUFFIXES, find_files, suffix
 from fedward_client.records.joining import join_facts
-from fedward_client.records.model import SCHEMAS, Records
+from fedward_client.records.model import SCHEMAS, Records, Setting
 from fedward_client.records.observations import ObservationReader, mapped_codes
 from fedward_client.records.ordering import Pile, order_observations
 from fedward_client.records.queries import Export, sandbox
@@ -42,6 +42,7 @@ def read_audited(folder: Path, concepts: Mapping[str, Concept] = NO_CONCEPTS) ->
     folder, concepts = Path(folder).expanduser(), CONCEPTS | dict(concepts)
     sources = load_sources(folder)
     with Problems.raised_at(str(folder / SITE_FILE)):
+        setting = _setting(sources)
         files = [{} if source.database else find_files(source) for source in sources]
         every = [file for own in files for input_files in own.values() for file in input_files]
         digest = cache.export_digest(sources, every) if all(map(cache.can_cache, sources)) else None
@@ -52,8 +53,16 @@ def read_audited(folder: Path, concepts: Mapping[str, Concept] = NO_CONCEPTS) ->
             cache.Entry(folder, digest, concepts).save(records, audit)
     if not digest:
         cache.forget(folder)
-    audit.remarks += _unread(sources, set(every))
-    return records, audit
+    audit.remarks += _unread(sources, {*every, *setting.growth_tables})
+    return replace(records, setting=setting), audit
+
+
+def _setting(sources: Sequence[Source]) -> Setting:
+    tables = dict.fromkeys(Path(name) for source in sources for name in source.growth_tables)
+    if lost := [file for file in tables if not file.is_file()]:
+        raise FedwardError(*(f"growth_tables: there is no file {file}. Correct the path." for file in lost))
+    breakpoints = next((source.breakpoints for source in sources if source.breakpoints), None)
+    return Setting(any(source.shifted_dates for source in sources), breakpoints, tuple(tables))
 
 
 @dataclass

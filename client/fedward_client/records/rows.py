@@ -1,5 +1,6 @@
 """One batch of a table's rows, read a column at a time, with a count of whatever happens to them."""
 
+from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
@@ -89,9 +90,9 @@ class Rows:
             )
         return self._times[name]
 
-    def names(self, name: str) -> tuple[Column, Bools]:
+    def names(self, name: str, column: str | None = None) -> tuple[Column, Bools]:
         """Return the shared names for a column's texts, and the rows whose text is unknown. Those are null too."""
-        texts, places = self.texts(name)
+        texts, places = self.texts(column or name)
         names = [self.reader.names.of(name, text) for text in texts]
         unknown = np.array([own is UNKNOWN for own in names])
         for place, rows in enumerate(np.bincount(places[self.keep], minlength=len(texts)) * unknown):
@@ -99,11 +100,20 @@ class Rows:
         known = pa.array([None if own is UNKNOWN else own for own in names], pa.large_string())
         return known.take(places), unknown[places]
 
+    def status(self, name: str = "status") -> Callable[[str], Bools]:
+        """Return a test of which rows have a shared status. `name` tells the words of results from those of orders."""
+        names, unknown = self.names(name, "status")
+        self.note(unknown, "with an unknown status, read as valid")
+        return lambda status: np.asarray(pc.fill_null(pc.equal(names, status), False))
+
     def patients(self) -> Any:
         self.require("patient")
         ids, places = self.texts("patient")
         self.drop(np.array([own.lower() in MISSING for own in ids])[places], "with no patient")
-        if self.table != "patients":  # A row of totals has no time, and its first cell is no patient.
+        if self.table not in (
+            "patients",
+            "attributes",
+        ):  # A row of totals has no time, and its first cell is no patient.
             self.require("time")
             self.drop(np.asarray(self.column("time").is_null()), "with no time")
         seen, numbers = np.zeros(len(ids), np.bool_), np.full(len(ids), -1, np.int32)

@@ -16,17 +16,33 @@ SHIPPED = Path(__file__).with_name("sources")
 
 TableName = Literal[
     "patients",
+    "attributes",
     "stays",
     "observations",
     "prescriptions",
+    "doses",
     "cultures",
     "susceptibilities",
     "diagnoses",
     "procedures",
     "notes",
     "reviews",
+    "cases",
 ]
-NamedColumn = Literal["sex", "kind", "drug", "route", "specimen", "organism", "result", "edition", "group", "decision"]
+NamedColumn = Literal[
+    "sex",
+    "kind",
+    "drug",
+    "route",
+    "specimen",
+    "organism",
+    "result",
+    "edition",
+    "group",
+    "decision",
+    "status",
+    "order_status",
+]
 Hours = Annotated[float, Field(ge=0, le=100_000)]
 OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -95,6 +111,10 @@ class Source(Section):
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal[".", ","] | None = None
     delay_hours: dict[Text, Hours] = Field(default_factory=dict)
+    breakpoints: Annotated[Literal["eucast", "clsi"], BeforeValidator(lambda name: str(name).lower())] | None = None
+    shifted_dates: bool = False
+    growth_tables: OneOrMore = ()
+    worklists: Path | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -148,7 +168,21 @@ def load_sources(folder: Path) -> list[Source]:
     sources = _flatten(Source.read(file), (file.resolve(),))
     if not all(any(source.tables.values()) for source in sources):
         raise FedwardError(f"{file}: it names no `source` and has no `tables`. Add one, such as `source: plain`.")
-    return [source.model_copy(update={"path": source.path or folder.resolve()}) for source in sources]
+    with_worklists = {source.worklists: source for source in sources if source.worklists}
+    sources = [source.model_copy(update={"path": source.path or folder.resolve()}) for source in sources]
+    return sources + [_worklists(source) for path, source in with_worklists.items() if _holds_tables(path, file)]
+
+
+def _holds_tables(folder: Path, by: Path) -> bool:
+    if not folder.is_dir():
+        raise FedwardError(f"{by}: `worklists` names {folder}, which is no folder. Make it, or correct the path.")
+    return any(file.suffix.lower() in (".csv", ".xlsx") for file in folder.rglob("[!.~]*"))
+
+
+def _worklists(source: Source) -> Source:
+    habits = {key: getattr(source, key) for key in ("cache", "names", "date_order", "delay_hours")}
+    settings = habits | {"path": source.worklists, "time_zone": source.time_zone or "UTC"}
+    return Source.read(SHIPPED / "worklists.yaml").model_copy(update=settings)
 
 
 def source_files(folder: Path) -> set[Path]:
@@ -167,9 +201,7 @@ def _located(name: str, by: Path) -> Path:
 
 def _flatten(source: Source, files: tuple[Path, ...]) -> list[Source]:
     """`files` are those that led here, the one that holds `source` last."""
-    own = source
-    if source.path:
-        own = source.model_copy(update={"path": (files[-1].parent / source.path.expanduser()).resolve()})
+    own = _anchored(source, files[-1].parent)
     for name in reversed(source.include):
         own = _named(name, files)[0].under(own)
     bases = _named(source.source, files) if source.source else [Source()]
@@ -178,6 +210,18 @@ def _flatten(source: Source, files: tuple[Path, ...]) -> list[Source]:
     if source.source or source.path or source.tables:
         raise FedwardError(f"{files[-1]}: `source`, `path` and `tables` belong inside the entries of `combine`.")
     return [part for entry in source.combine for part in _flatten(_inherit(own, entry), files)]
+
+
+def _anchored(source: Source, folder: Path) -> Source:
+    """Return the source with its paths taken from the folder of the file that holds it."""
+
+    def full(path: str | Path) -> Path:
+        return (folder / Path(path).expanduser()).resolve()
+
+    paths: dict[str, Any] = {key: full(path) for key in ("path", "worklists") if (path := getattr(source, key))}
+    if source.growth_tables:
+        paths["growth_tables"] = tuple(str(full(name)) for name in source.growth_tables)
+    return source.model_copy(update=paths)
 
 
 def _inherit(outer: Source, entry: Source) -> Source:

@@ -218,10 +218,9 @@ helpers:
         WHEN NOT regexp_matches(own.answer, '(?i)^no |^negative|^([^ ,;]+ ){0,2}not (detected|isolated)|^absent')
           THEN own.answer END AS organism,
       coalesce(own.set_aside, whole.set_aside,
-        CASE WHEN organism = 'CANCELLED' THEN 'status cancelled'
-          WHEN own.status = 'registered' THEN 'no result yet'
-          WHEN organism IS NULL AND own.answer IS NULL AND own.members IS NULL
-            AND (own.absent OR own.status = 'preliminary') THEN 'no result yet' END) AS set_aside
+        CASE WHEN organism = 'CANCELLED' THEN 'status cancelled' END) AS set_aside,
+      CASE WHEN organism IS NULL AND (own.status = 'registered' OR own.answer IS NULL AND own.members IS NULL
+        AND (own.absent OR own.status = 'preliminary')) THEN 'preliminary' END AS status
     FROM tests own JOIN ancestry USING (id) JOIN tests whole ON whole.id = above
     ORDER BY steps DESC, whole.part
 
@@ -256,9 +255,9 @@ helpers:
       "doNotPerform": "BOOLEAN", "subject": LINK, "encounter": LINK, "context": LINK, "authoredOn": TEXT,
       "medicationCodeableConcept": CONCEPT, "medicationReference": LINK, "reasonCode": [CONCEPT],
       "dispenseRequest": {"validityPeriod": PERIOD}, "effectiveDateTime": TEXT, "effectivePeriod": PERIOD,
-      "dosage": {"route": CONCEPT, "dose": QUANTITY},
+      "request": LINK, "dosage": {"route": CONCEPT, "dose": QUANTITY},
       "dosageInstruction": [{"route": CONCEPT, "doseAndRate": [{"doseQuantity": QUANTITY}],
-        "timing": {"event": [TEXT], "repeat": {"boundsPeriod": PERIOD}}}]}') AS it
+        "timing": {"event": [TEXT], "repeat": {"boundsPeriod": PERIOD, "count": TEXT}}}]}') AS it
     FROM resources WHERE type IN ('MedicationRequest', 'MedicationAdministration')
 
   # A condition may name its encounter, or be named by it.
@@ -271,6 +270,32 @@ helpers:
     LEFT JOIN (
       SELECT target(entry.condition) AS named, arg_max(id, coalesce(latest(ended), 'infinity')) AS named_by
       FROM (SELECT id, ended, unnest(diagnoses) AS entry FROM encounters) GROUP BY ALL) ON named = conditions.id
+
+  # An order with no end of its own ends with its stay.
+  exposures: |
+    WITH parsed AS (
+      SELECT *, it.dosageInstruction[1].timing AS first, it.dosageInstruction[-1].timing AS last,
+        coalesce(it.dosageInstruction[1].route, it.dosage.route) AS way,
+        coalesce(it.dosageInstruction[1].doseAndRate[1].doseQuantity, it.dosage.dose) AS amount
+      FROM orders)
+    SELECT target(it.subject) AS patient, if(given, nullif(target(it.request), ''), parsed.id) AS prescription, stay, given,
+      it.authoredOn AS known, CASE WHEN first.repeat.count = '1' THEN true END AS single,
+      coalesce(first.repeat.boundsPeriod.start, first.event[1], it.dispenseRequest.validityPeriod.start, it.authoredOn,
+        it.effectiveDateTime, it.effectivePeriod.start) AS time,
+      coalesce(last.repeat.boundsPeriod."end", last.event[-1], it.dispenseRequest.validityPeriod."end",
+        it.effectiveDateTime, it.effectivePeriod."end", CASE WHEN NOT given THEN discharged END) AS "end",
+      coalesce(drug_name(it.medicationCodeableConcept), medications.drug, it.medicationReference.display) AS drug,
+      CASE coding_in(way, 'snomed').code WHEN '47625008' THEN 'intravenous' WHEN '78421000' THEN 'intramuscular'
+        WHEN '26643006' THEN 'oral' ELSE name_of(way) END AS route,
+      amount.value AS dose, coalesce(amount.code, amount.unit) AS dose_unit, name_of(it.reasonCode[1]) AS indication,
+      coalesce(withdrawn(it.status), CASE
+        WHEN it.status = 'unknown' THEN 'status unknown'
+        WHEN it.intent IN ('proposal', 'plan', 'option') THEN 'only a proposal or a plan'
+        WHEN it.doNotPerform THEN 'an order not to give the drug' END) AS set_aside
+    FROM parsed
+    LEFT JOIN medications ON medications.id = if(it.medicationReference.reference LIKE '#%',
+      parsed.id || it.medicationReference.reference, target(it.medicationReference))
+    LEFT JOIN admissions ON encounter = target(coalesce(it.encounter, it.context))
 
 tables:
   patients: |
@@ -300,34 +325,14 @@ tables:
       CASE WHEN status IN ('corrected', 'amended') THEN status END AS status
     FROM findings WHERE role = 'observation'
 
-  # An order with no end of its own ends with its stay.
-  prescriptions: |
-    WITH parsed AS (
-      SELECT *, it.dosageInstruction[1].timing AS first, it.dosageInstruction[-1].timing AS last,
-        coalesce(it.dosageInstruction[1].route, it.dosage.route) AS way,
-        coalesce(it.dosageInstruction[1].doseAndRate[1].doseQuantity, it.dosage.dose) AS amount
-      FROM orders)
-    SELECT target(it.subject) AS patient, parsed.id AS prescription, stay, given, it.authoredOn AS known,
-      coalesce(first.repeat.boundsPeriod.start, first.event[1], it.dispenseRequest.validityPeriod.start, it.authoredOn,
-        it.effectiveDateTime, it.effectivePeriod.start) AS time,
-      coalesce(last.repeat.boundsPeriod."end", last.event[-1], it.dispenseRequest.validityPeriod."end",
-        it.effectiveDateTime, it.effectivePeriod."end", CASE WHEN NOT given THEN discharged END) AS "end",
-      coalesce(drug_name(it.medicationCodeableConcept), medications.drug, it.medicationReference.display) AS drug,
-      CASE coding_in(way, 'snomed').code WHEN '47625008' THEN 'intravenous' WHEN '78421000' THEN 'intramuscular'
-        WHEN '26643006' THEN 'oral' ELSE name_of(way) END AS route,
-      amount.value AS dose, coalesce(amount.code, amount.unit) AS dose_unit, name_of(it.reasonCode[1]) AS indication,
-      coalesce(withdrawn(it.status), CASE
-        WHEN it.status = 'unknown' THEN 'status unknown'
-        WHEN it.intent IN ('proposal', 'plan', 'option') THEN 'only a proposal or a plan'
-        WHEN it.doNotPerform THEN 'an order not to give the drug' END) AS set_aside
-    FROM parsed
-    LEFT JOIN medications ON medications.id = if(it.medicationReference.reference LIKE '#%',
-      parsed.id || it.medicationReference.reference, target(it.medicationReference))
-    LEFT JOIN admissions ON encounter = target(coalesce(it.encounter, it.context))
+  prescriptions: SELECT * EXCLUDE (given) FROM exposures WHERE NOT given
+
+  doses: SELECT * EXCLUDE (given, stay, "end", indication, single) FROM exposures WHERE given
 
   # A specimen grew nothing only once its last test has said so. A test that only heads its isolates says nothing.
   cultures: |
     SELECT patient, time, arg_max(known, latest(known)) AS known, culture, specimen, organism, set_aside,
+      max(status) AS status,
       CASE WHEN organism IS NOT NULL THEN id || ' ' || part END AS isolate
     FROM isolates
     WHERE id NOT IN (SELECT above FROM ancestry JOIN isolates USING (id) WHERE steps > 0 AND organism IS NOT NULL)
@@ -336,7 +341,6 @@ tables:
       OR count(organism) FILTER (set_aside IS NULL) OVER (PARTITION BY culture) = 0
 
   # With no link to an isolate, a result belongs to the only isolate of its specimen, if there is just one.
-  # Two isolates of one species may share an Observation, so no two results count as repeats.
   susceptibilities: |
     WITH grown AS (FROM isolates WHERE organism IS NOT NULL),
     owners AS (
@@ -344,7 +348,7 @@ tables:
       FROM ancestry JOIN grown ON grown.id = above ORDER BY steps, grown.part),
     alone AS (SELECT culture, min(id) AS id, min(part) AS part FROM grown GROUP BY culture HAVING count(*) = 1)
     SELECT results.patient, coalesce(grown.time, results.time) AS time, results.known, grown.culture, organism,
-      results.id || ' ' || results.part AS isolate, regexp_replace(label, '(?i)\s*\[?susceptibility.*', '') AS drug,
+      grown.id || ' ' || grown.part AS isolate, regexp_replace(label, '(?i)\s*\[?susceptibility.*', '') AS drug,
       result,
       coalesce(results.set_aside, grown.set_aside,
         CASE WHEN organism IS NULL THEN 'not linked to an organism' END) AS set_aside

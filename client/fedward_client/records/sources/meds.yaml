@@ -122,14 +122,15 @@ tables:
 
   prescriptions: |
     SELECT drugs.patient, moment(drugs.time) AS time, drugs.drug, drugs.stay,
-      concat_ws(' ', drugs.patient, drugs.drug, drugs.time) AS prescription,
-      moment(coalesce(TRY_CAST(drugs."end" AS TIMESTAMP),
-        if(drugs.step IS NULL, drugs.time, least(stops.time, drugs.discharged)))) AS "end",
-      drugs.step IS NULL AND drugs."end" IS NULL AS given,
-      CASE WHEN regexp_matches(drugs.event, '(?i)\bnot\b|hold|held|refused|stopped') THEN 'not given' END AS set_aside
+      moment(coalesce(TRY_CAST(drugs."end" AS TIMESTAMP), least(stops.time, drugs.discharged))) AS "end"
     FROM drugs ASOF LEFT JOIN (FROM drugs WHERE step = 'STOP') stops
       ON drugs.patient = stops.patient AND drugs.drug = stops.drug AND drugs.time < stops.time
-    WHERE drugs.step IS DISTINCT FROM 'STOP'
+    WHERE drugs.step = 'START' OR drugs.step IS NULL AND drugs."end" IS NOT NULL
+
+  doses: |
+    SELECT patient, moment(time) AS time, drug,
+      CASE WHEN regexp_matches(event, '(?i)\bnot\b|hold|held|refused|stopped') THEN 'not given' END AS set_aside
+    FROM drugs WHERE step IS NULL AND "end" IS NULL
 
   diagnoses: |
     SELECT patient, moment(time) AS time, known, stay, coalesce(term, parts[-1]) AS code, set_aside,

@@ -1,5 +1,7 @@
 # MIMIC-IV 2 and 3 as PhysioNet hands them out: the folders hosp, icu and note, as CSV, gzipped CSV or Parquet.
 format: 1
+shifted_dates: true
+breakpoints: clsi
 
 inputs:
   patients:
@@ -9,7 +11,7 @@ inputs:
   admissions:
     files: ["**/admissions.csv*", "**/admissions.parquet"]
     columns: [subject_id, hadm_id, admittime, dischtime]
-    optional_columns: [deathtime, admission_type]
+    optional_columns: [deathtime, admission_type, race, insurance, admission_location]
   transfers:
     files: ["**/transfers.csv*", "**/transfers.parquet"]
     columns: [subject_id, transfer_id, eventtype, careunit, intime, outtime]
@@ -59,6 +61,11 @@ inputs:
     files: ["**/prescriptions.csv*", "**/prescriptions.parquet"]
     columns: [subject_id, hadm_id, pharmacy_id, starttime, stoptime, drug, route]
     optional_columns: [poe_id, dose_val_rx, dose_unit_rx]
+    optional: true
+  emar:
+    files: ["**/emar.csv*", "**/emar.parquet"]
+    columns: [subject_id, pharmacy_id, charttime, event_txt]
+    optional_columns: [storetime]
     optional: true
   poe:
     files: ["**/poe.csv*", "**/poe.parquet"]
@@ -169,6 +176,11 @@ tables:
       coalesce(died::VARCHAR, day_of(dod)) AS death
     FROM patients LEFT JOIN (SELECT subject_id, max(deathtime) AS died FROM admissions GROUP BY ALL) USING (subject_id)
 
+  attributes: |
+    SELECT subject_id AS patient, admittime AS time, unnest(['ethnicity', 'insurance', 'admitted_from']) AS name,
+      unnest([race::VARCHAR, insurance::VARCHAR, admission_location::VARCHAR]) AS value
+    FROM admissions
+
   stays: |
     SELECT subject_id AS patient, admittime AS time, hadm_id AS stay, 'hospital' AS kind, dischtime AS "end",
       admission_type NOT IN ('ELECTIVE', 'SURGICAL SAME DAY ADMISSION') AS urgent
@@ -192,10 +204,18 @@ tables:
     UNION ALL BY NAME FROM support UNION ALL BY NAME FROM clinic
 
   prescriptions: |
-    SELECT prescriptions.subject_id AS patient, starttime AS time, ordertime AS known, pharmacy_id AS prescription,
+    SELECT prescriptions.subject_id AS patient, starttime AS time, ordertime AS ordered, pharmacy_id AS prescription,
       hadm_id AS stay, drug, route, dose_val_rx AS dose, dose_unit_rx AS dose_unit,
       coalesce(stoptime::VARCHAR, dischtime::VARCHAR) AS "end"
     FROM prescriptions LEFT JOIN poe USING (poe_id) LEFT JOIN admissions USING (hadm_id)
+
+  doses: |
+    SELECT emar.subject_id AS patient, charttime AS time, storetime AS known, emar.pharmacy_id AS prescription, drug,
+      route, dose_val_rx AS dose, dose_unit_rx AS dose_unit,
+      CASE WHEN drug IS NULL THEN 'of no order'
+        WHEN NOT coalesce(regexp_matches(event_txt, '^(Delayed |Partial )?(Administered|Started)'), false)
+        THEN 'not given' END AS set_aside
+    FROM emar LEFT JOIN prescriptions ON emar.pharmacy_id::VARCHAR = prescriptions.pharmacy_id::VARCHAR
 
   # A specimen has a row for each test and each drug. It grew nothing only once its last test has said so.
   cultures: |

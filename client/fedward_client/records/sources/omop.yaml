@@ -9,7 +9,7 @@ inputs:
   person:
     files: ["**/person.[cCtT]sv*", "**/person.parquet", "**/person/*.parquet"]
     columns: [person_id, gender_concept_id, year_of_birth]
-    optional_columns: [month_of_birth, day_of_birth, birth_datetime]
+    optional_columns: [month_of_birth, day_of_birth, birth_datetime, race_concept_id, race_source_value]
   concept:
     files: ["**/concept.[cCtT]sv*", "**/concept.parquet", "**/concept/*.parquet"]
     columns: [concept_id, concept_name, vocabulary_id, concept_code]
@@ -269,6 +269,25 @@ helpers:
       AND day_of(time) >= day_of(began) AND (ended IS NULL OR day_of(time) <= day_of(ended)))
     ORDER BY entry, latest(ended) DESC NULLS FIRST
 
+  # With no route on record, the product's name may still tell. A quantity in grams is a dose only for what was given.
+  exposures: |
+    SELECT number(person_id) AS patient, moment(drug_exposure_start_date, drug_exposure_start_datetime) AS time,
+      number(drug_exposure_id) AS prescription, reference(visit_occurrence_id) AS stay,
+      coalesce(drugs.name, filled(drug_source_value), reference(drug_concept_id)::VARCHAR) AS drug,
+      coalesce(
+        CASE number(route_concept_id) WHEN 4171047 THEN 'intravenous' WHEN 4302612 THEN 'intramuscular'
+          WHEN 4132161 THEN 'oral' END,
+        routes.name, filled(route_source_value),
+        CASE WHEN regexp_matches(drugs.name, '(?i)\b(topical|ophthalmic|otic|vaginal|nasal|inhal)') THEN 'other'
+          WHEN regexp_matches(drugs.name, '(?i)\boral\b') THEN 'oral' END) AS route,
+      moment(drug_exposure_end_date, drug_exposure_end_datetime) AS "end",
+      coalesce(number(drug_type_concept_id) IN (32818, 32825, 38000175, 38000179, 38000180, 581373), false) AS given,
+      CASE WHEN given THEN quantity END AS dose, dose_unit_source_value AS dose_unit,
+      CASE WHEN number(drug_type_concept_id) IN (32865, 44787730) THEN 'reported by the patient' END AS set_aside
+    FROM drug_exposure
+    LEFT JOIN concepts drugs ON drugs.id = number(drug_concept_id)
+    LEFT JOIN concepts routes ON routes.id = number(route_concept_id)
+
 tables:
   patients: |
     SELECT number(person_id) AS patient,
@@ -281,6 +300,10 @@ tables:
     FROM person LEFT JOIN (
       SELECT number(person_id) AS dead, min(moment(death_date, death_datetime)) AS died FROM death GROUP BY ALL
     ) ON dead = number(person_id)
+
+  attributes: |
+    SELECT number(person_id) AS patient, 'ethnicity' AS name, coalesce(races.name, filled(race_source_value)) AS value
+    FROM person LEFT JOIN concepts races ON races.id = number(race_concept_id) WHERE value IS NOT NULL
 
   # The two tables number their rows apart, so a detail's id is marked.
   stays: |
@@ -312,24 +335,9 @@ tables:
         ELSE '' END || amount, written) AS value
     FROM findings WHERE role = 'observation'
 
-  # With no route on record, the product's name may still tell. A quantity in grams is a dose only for what was given.
-  prescriptions: |
-    SELECT number(person_id) AS patient, moment(drug_exposure_start_date, drug_exposure_start_datetime) AS time,
-      number(drug_exposure_id) AS prescription, reference(visit_occurrence_id) AS stay,
-      coalesce(drugs.name, filled(drug_source_value), reference(drug_concept_id)::VARCHAR) AS drug,
-      coalesce(
-        CASE number(route_concept_id) WHEN 4171047 THEN 'intravenous' WHEN 4302612 THEN 'intramuscular'
-          WHEN 4132161 THEN 'oral' END,
-        routes.name, filled(route_source_value),
-        CASE WHEN regexp_matches(drugs.name, '(?i)\b(topical|ophthalmic|otic|vaginal|nasal|inhal)') THEN 'other'
-          WHEN regexp_matches(drugs.name, '(?i)\boral\b') THEN 'oral' END) AS route,
-      moment(drug_exposure_end_date, drug_exposure_end_datetime) AS "end",
-      number(drug_type_concept_id) IN (32818, 32825, 38000175, 38000179, 38000180, 581373) AS given,
-      CASE WHEN given THEN quantity END AS dose, dose_unit_source_value AS dose_unit,
-      CASE WHEN number(drug_type_concept_id) IN (32865, 44787730) THEN 'reported by the patient' END AS set_aside
-    FROM drug_exposure
-    LEFT JOIN concepts drugs ON drugs.id = number(drug_concept_id)
-    LEFT JOIN concepts routes ON routes.id = number(route_concept_id)
+  prescriptions: SELECT * EXCLUDE (given) FROM exposures WHERE NOT given
+
+  doses: SELECT * EXCLUDE (given, prescription, stay, "end") FROM exposures WHERE given
 
   cultures: |
     SELECT patient, time, culture, specimen, organism, CASE WHEN organism IS NOT NULL THEN id END AS isolate, set_aside
