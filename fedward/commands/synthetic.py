@@ -14,8 +14,8 @@ from fedward_shared.errors import FedwardError
 app = typer.Typer()
 
 _DIALS = (
-    "mean_age, children, acuity, prevalence, resistance, habit, frequency, missingness, assay_bias, result_delay, "
-    "codes, units, edition, language, time_zone or files"
+    "mean_age, children, inpatients, acuity, prevalence, resistance, habit, frequency, missingness, assay_bias, "
+    "result_delay, codes, units, edition, breakpoints, language, time_zone or files"
 )
 
 

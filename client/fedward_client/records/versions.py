@@ -93,5 +93,4 @@ def versions_of(sql: duckdb.DuckDBPyConnection, name: str, audit: Audit) -> Arro
     count(audit.set_aside, name, WITHDRAWN, every - standing)
     count(audit.set_aside, name, "that another row had replaced before they were known", standing - seen)
     count(audit.set_aside, name, REPEATED, seen - len(merged))
-    count(audit.adjusted, name, "that hold until a later version", len(merged) - merged["replaced"].null_count)
     return merged

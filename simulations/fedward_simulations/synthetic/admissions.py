@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedward_simulations.synthetic.chance import Array, Random, around, happens, log, spread_out
+from fedward_simulations.synthetic.chance import Array, Random, around, choose, happens, log, spread_out
 from fedward_simulations.synthetic.dials import Dials
 
 # The log odds of each long-term condition, in a patient of middling frailty.
@@ -16,6 +16,8 @@ _CONDITIONS = {
     "chronic_kidney_disease": -2.4,
     "immunodeficiency": -3.0,
 }
+# Where a patient lives, how common that is, and what it adds to the log odds of carrying resistant bacteria.
+HOMES = {"own home": (0.7, -0.3), "crowded household": (0.2, 0.9), "care home": (0.1, 1.6)}
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class Admissions:
     """An entry a hospital stay, each patient's in order. `number` counts a patient's earlier stays.
 
     `age` is at the first stay. `frailty` is about standard normal, and a `carrier` harbours resistant bacteria.
-    `surgery` is in hours from admission, and NaN without an operation. `intensive` patients need intensive care from
-    their operation or their arrival, infected or not.
+    `home` indexes `HOMES`. `surgery` is in hours from admission, and NaN without an operation. `intensive` patients
+    need intensive care from their operation or their arrival, infected or not.
     """
 
     patient: Array
@@ -32,6 +34,7 @@ class Admissions:
     age: Array
     female: Array
     frailty: Array
+    home: Array
     carrier: Array
     conditions: dict[str, Array]
     urgent: Array
@@ -50,7 +53,9 @@ def admit(random: Random, dials: Dials) -> Admissions:
     age = np.where(child, random.uniform(0.3, 4, people) ** 2, random.normal(dials.mean_age, 16, people).clip(19, 97))
     frailty = 0.85 * random.standard_normal(people) + (np.maximum(age, 30) - 62) / 32
     conditions = {name: happens(random, odds + 0.8 * frailty - 2 * child) for name, odds in _CONDITIONS.items()}
-    carrier = happens(random, -1.6 + 0.6 * frailty + log(dials.resistance))
+    shares, carriage = np.array(list(HOMES.values())).T
+    home = choose(random, log(shares) + np.outer(frailty - 9 * child, (0, 0, 1)))
+    carrier = happens(random, -1.8 + carriage[home] + 0.5 * frailty + log(dials.resistance))
     patient, number = spread_out(1 + random.poisson(0.4 * np.exp(0.5 * frailty)))
     stays = len(patient)
     urgent = happens(random, 0.8 + 0.3 * frailty[patient])
@@ -62,6 +67,7 @@ def admit(random: Random, dials: Dials) -> Admissions:
         age=age[patient],
         female=(random.random(people) < 0.48)[patient],
         frailty=frailty[patient],
+        home=home[patient],
         carrier=carrier[patient],
         conditions={name: present[patient] for name, present in conditions.items()},
         urgent=urgent,

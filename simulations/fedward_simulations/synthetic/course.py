@@ -16,6 +16,9 @@ from fedward_simulations.synthetic.regimens import choose_regimens, covers
 
 _EPOCH = np.datetime64("2021-01-01", "us")
 YEAR_HOURS = 365.25 * 24
+EXPORTED = np.datetime64("2024-01-01T06:00", "us")  # No record is later.
+_EXPORT_HOURS = (EXPORTED - _EPOCH) / np.timedelta64(1, "h")
+_MIXED = np.array([0.05, 0.06, 0.25, 0.12, 0.25, 0.08])  # The share of infections with two pathogens, by focus.
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,14 @@ class Course:
     """An entry a stay. `start` is in hours from the epoch, and every other time in hours from `start`.
 
     The illness fades over `recovery` hours. `icu_start` and `icu_end` are NaN for a stay without intensive care.
+    A `mixed` infection has its `companions` entry as a second pathogen.
     """
 
     stays: Admissions
     illness: Illness
     pathogens: Pathogens
+    companions: Pathogens
+    mixed: Array
     regimen: Array
     covered: Array
     recovery: Array
@@ -67,9 +73,10 @@ class Course:
 def run_course(random: Random, dials: Dials) -> Course:
     stays = admit(random, dials)
     illness = fall_ill(random, dials, stays)
-    pathogens = infect(random, dials, stays, illness)
+    pathogens, companions = (infect(random, dials, stays, illness) for _ in range(2))
+    mixed = (random.random(len(stays)) < _MIXED[illness.focus]) & (companions.organism != pathogens.organism)
     regimen = choose_regimens(random, dials, stays, illness)
-    covered = ~illness.infected | covers(regimen, pathogens)
+    covered = ~illness.infected | (covers(regimen, pathogens) & (~mixed | covers(regimen, companions)))
     size = len(stays)
     recovery = around(random, np.where(illness.infected, 45, 25) * np.where(covered, 1, 2.2), 0.35, size)
 
@@ -81,13 +88,28 @@ def run_course(random: Random, dials: Dials) -> Course:
     mended = illness.noticed + np.where(illness.treated, 60, 20) + recovery * (0.6 + 0.4 * illness.failure)
     length = np.fmax(np.maximum(routine, mended * (illness.inflammation > 0)), icu_end + 12)
 
-    first = np.arange(size) - stays.number
-    steps = length + 48 + around(random, 24 * 50, 0.8, size)
-    elapsed = np.cumsum(steps) - steps
-    start = random.uniform(0, 2 * YEAR_HOURS, size)[first] + elapsed - elapsed[first]
-    last = np.append(stays.number[1:] == 0, True)
+    # A patient's last stay ends in the two years before the export, or is still going on.
+    last, steps = np.append(stays.number[1:] == 0, True), length + 48 + around(random, 24 * 50, 0.8, size)
+    elapsed, latest = np.cumsum(steps) - steps, np.flatnonzero(last)[stays.patient]
+    over = length + 72 + random.uniform(0, 2 * YEAR_HOURS, size)
+    ago = np.where(random.random(size) < dials.inpatients, length * random.uniform(0.1, 0.9, size), over)
+    start = _EXPORT_HOURS - ago[latest] + elapsed - elapsed[latest]
     died = last & happens(random, -4.2 + 0.6 * stays.frailty + 1.5 * illness.failure + 0.7 * ~covered)
-    return Course(stays, illness, pathogens, regimen, covered, recovery, start, length, icu_start, icu_end, died)
+    return Course(
+        stays,
+        illness,
+        pathogens,
+        companions,
+        mixed,
+        regimen,
+        covered,
+        recovery,
+        start,
+        length,
+        icu_start,
+        icu_end,
+        died,
+    )
 
 
 def named(names: Any, index: Array) -> Any:

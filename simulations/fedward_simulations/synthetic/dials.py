@@ -18,7 +18,8 @@ class Dials(Section):
     # Who comes, what ails them, and how they are treated.
     patients: int = Field(2000, ge=1, le=50_000)
     mean_age: float = Field(62, ge=25, le=90)
-    children: float = Field(0, ge=0, le=1)
+    children: float = Field(0.05, ge=0, le=1)
+    inpatients: float = Field(0.03, ge=0, le=1)
     acuity: float = Field(1, ge=0, le=5)
     prevalence: float = Field(1, ge=0, le=10)
     resistance: float = Field(1, ge=0, le=10)
@@ -32,6 +33,7 @@ class Dials(Section):
     codes: Literal["shared", "loinc", "local"] = "shared"
     units: Literal["shared", "si", "us"] = "shared"
     edition: Literal["icd-10", "icd-10-cm", "icd-10-gm", "icd-9-cm"] = "icd-10"
+    breakpoints: Literal["eucast", "clsi"] = "eucast"
     language: Literal["english", "portuguese"] = "english"
     time_zone: str = "UTC"
     files: Literal["parquet", "csv"] = "parquet"
@@ -47,14 +49,15 @@ class Dials(Section):
 # fmt: off
 _USUAL: dict[str, dict[str, object]] = {
     "city": {"acuity": 1.3, "habit": "TZP", "frequency": 1.2, "codes": "loinc", "units": "us", "edition": "icd-10-cm",
-        "time_zone": "America/Chicago"},
+        "breakpoints": "clsi", "time_zone": "America/Chicago"},
     "coast": {"mean_age": 55, "prevalence": 1.3, "resistance": 1.8, "habit": "CRO", "frequency": 0.8,
         "missingness": 0.15, "assay_bias": 0.08, "result_delay": 2, "codes": "local", "language": "portuguese",
         "time_zone": "America/Sao_Paulo"},
     "valley": {"mean_age": 70, "acuity": 0.8, "resistance": 0.6, "assay_bias": -0.06, "codes": "local", "units": "si",
         "edition": "icd-10-gm", "time_zone": "Europe/Vienna"},
-    "island": {"mean_age": 48, "children": 0.2, "prevalence": 1.5, "resistance": 1.5, "habit": "AMP+GEN",
-        "frequency": 0.6, "missingness": 0.25, "result_delay": 3, "units": "si", "time_zone": "Asia/Bangkok"},
+    "island": {"mean_age": 48, "children": 0.3, "prevalence": 1.5, "resistance": 1.5, "habit": "AMP+GEN",
+        "frequency": 0.6, "missingness": 0.25, "result_delay": 3, "units": "si", "breakpoints": "clsi",
+        "time_zone": "Asia/Bangkok"},
     "lakes": {"mean_age": 66, "prevalence": 0.8, "habit": "AMC", "edition": "icd-9-cm"},
 }
 # fmt: on

@@ -47,7 +47,7 @@ def export(folder: Path, site: str, dials: Dials, tables: Mapping[str, ArrowTabl
                 columns[key] = _respell(column, _SPELLINGS[key])
         write = csv.write_csv if dials.files == "csv" else parquet.write_table
         write(pa.table(columns), folder / f"{name}.{dials.files}")
-    settings = {"source": "plain", "path": ".", "time_zone": dials.time_zone} | maps
+    settings = {"source": "plain", "path": ".", "time_zone": dials.time_zone, "breakpoints": dials.breakpoints} | maps
     text = _HEADING + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
     (folder / _SITE_FILE).write_text(text, encoding="utf-8")
 

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from fedward_client.records.model import ArrowTable
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import check_writable, replacing
 from fedward_simulations.synthetic import registry
 from fedward_simulations.synthetic.coding import code_stays
-from fedward_simulations.synthetic.course import run_course
+from fedward_simulations.synthetic.course import EXPORTED, run_course
 from fedward_simulations.synthetic.dials import Dials
 from fedward_simulations.synthetic.export import export, is_export
 from fedward_simulations.synthetic.measurements import observations
@@ -32,23 +33,31 @@ def write_hospitals(out: Path, sites: Mapping[str, Dials], seed: int, overwrite:
 def invent(dials: Dials, seed: int, site: int) -> dict[str, ArrowTable]:
     """One hospital's tables, in the shared codes and units."""
     # A stream for each step, so that measuring more often, say, leaves the patients and their cultures as they were.
-    fate, bedside, bench, pharmacy, office, desk = np.random.default_rng([seed, site]).spawn(6)
+    fate, bedside, bench, pharmacy, office, desk, reception = np.random.default_rng([seed, site]).spawn(7)
     course = run_course(fate, dials)
     laboratory = culture(bench, dials, course)
-    prescriptions, reviews = treat(pharmacy, course, laboratory.reported)
     diagnoses, procedures = code_stays(office, dials, course)
-    return {
+    tables = {
         "patients": registry.patients(course),
+        "attributes": registry.attributes(reception, course),
         "stays": registry.stays(course),
         "observations": observations(bedside, dials, course),
-        "prescriptions": prescriptions,
+        **treat(pharmacy, course, laboratory.reported),
         "cultures": laboratory.cultures,
         "susceptibilities": laboratory.susceptibilities,
         "diagnoses": diagnoses,
         "procedures": procedures,
         "notes": notes(desk, dials, course),
-        "reviews": reviews,
     }
+    return {name: _as_exported(table) for name, table in tables.items()}
+
+
+def _as_exported(table: ArrowTable) -> ArrowTable:
+    """Leave out what nobody knew yet."""
+    for name in {"end", "death"} & {*table.column_names}:
+        times = table[name].to_numpy()
+        table = table.set_column(table.column_names.index(name), name, pa.array(times, mask=~(times < EXPORTED)))
+    return table.filter(table["known"].to_numpy() < EXPORTED) if "known" in table.column_names else table
 
 
 def _check_free(out: Path, overwrite: bool) -> None:

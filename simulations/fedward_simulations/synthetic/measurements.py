@@ -79,6 +79,7 @@ def observations(random: Random, dials: Dials, course: Course) -> ArrowTable:
     panels = [
         (body.vitals, rounds, 0.08),
         (body.support, rounds & icu, 0.08),
+        (body.urine, icu & (hour % 2 == 0), 0.08),
         (body.size, hour == 0, 0.3),
         (body.routine_bloods, bloods, 1.2 * dials.result_delay),
         (body.further_bloods, work_up | (bloods & chance(0.4)), 1.8 * dials.result_delay),
@@ -165,6 +166,12 @@ class _Body:
         yield "noradrenaline", 0.15 * np.maximum(failure * self.gains["sbp"][stay] - 1.2, 0)
         yield "ventilated", 1.0 * (failure * self.gains["pf_ratio"][stay] > 1.6)
         yield "dialysis", 1.0 * (failure * self.gains["creatinine"][stay] > 2.3)
+
+    def urine(self, stay: Array, hours: Array) -> Readings:
+        """What two hours have left in the bag."""
+        failure = self.course.failure(stay, hours) * self.gains["creatinine"][stay]
+        usual = 150 * np.clip(self.course.stays.age[stay] / 16, 0.2, 1)
+        yield "urine_output", around(self.random, usual * np.exp(-0.55 * failure), 0.35, len(stay))
 
     def size(self, stay: Array, hours: Array) -> Readings:
         stays, build = self.course.stays, self.traits["size"][stay]

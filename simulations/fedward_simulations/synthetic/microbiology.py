@@ -7,7 +7,7 @@ import numpy as np
 from fedward_client.records.model import ArrowTable
 from fedward_shared.vocabulary.organisms import ORGANISMS
 from fedward_simulations.synthetic.chance import Array, Random, around
-from fedward_simulations.synthetic.course import Course, named, numbered
+from fedward_simulations.synthetic.course import EXPORTED, Course, named, numbered
 from fedward_simulations.synthetic.dials import Dials
 from fedward_simulations.synthetic.pathogens import PANEL, PATHOGENS
 
@@ -48,24 +48,31 @@ def culture(random: Random, dials: Dials, course: Course) -> Laboratory:
 
     grown = random.random(count) < growth[taken]
     contaminated = ~grown & (specimen == 0) & (random.random(count) < 0.035)
-    names = (*PATHOGENS, *_SKIN_FLORA, None)
-    flora = np.where(contaminated, len(PATHOGENS) + random.integers(len(_SKIN_FLORA), size=count), len(names) - 1)
-    organism = np.where(grown, course.pathogens.organism[stay], flora)
     incubation = around(random, np.where(grown | contaminated, 24, np.where(specimen == 0, 110, 46)), 0.2, count)
     known = hours + incubation + 2 * dials.result_delay
     tested = known + around(random, 20, 0.25, count)
-    ids = numbered("C", np.arange(count))
-    cultures = course.facts(
-        stay, hours, known, culture=ids, specimen=named(_SPECIMENS, specimen), organism=named(names, organism)
-    )
+
+    # From here on a row is an isolate. The companion of a mixed infection has one of its own.
+    draw = np.append(np.arange(count), np.flatnonzero(grown & course.mixed[stay] & (random.random(count) < 0.8)))
+    second, ids, count = np.arange(len(draw)) >= count, numbered("C", draw), len(draw)
+    stay, specimen, hours, known, tested = (column[draw] for column in (stay, specimen, hours, known, tested))
+    grown, contaminated = grown[draw], contaminated[draw]
+    pathogen = np.where(second, course.companions.organism[stay], course.pathogens.organism[stay])
+    resists = np.where(second[:, None], course.companions.resists[stay], course.pathogens.resists[stay])
+    names = (*PATHOGENS, *_SKIN_FLORA, None, "pending")
+    flora = np.where(contaminated, len(PATHOGENS) + random.integers(len(_SKIN_FLORA), size=count), names.index(None))
+    pending = course.clock(stay, known) >= EXPORTED
+    organism = np.where(pending, names.index("pending"), np.where(grown, pathogen, flora))
+    columns = {"culture": ids, "specimen": named(_SPECIMENS, specimen), "organism": named(names, organism)}
+    cultures = course.facts(stay, hours, np.where(pending, hours, known), **columns).filter(~(pending & second))
 
     # Yeasts are not tested, nor is vancomycin on Gram-negatives, and the odd drug is left off a panel.
     grams = [ORGANISMS[name].gram for name in PATHOGENS]
     panels = np.array([[gram == "positive" if drug == "VAN" else bool(gram) for drug in PANEL] for gram in grams])
-    run = grown[:, None] & panels[course.pathogens.organism[stay]] & (random.random((count, len(PANEL))) > 0.04)
-    row, drug = np.nonzero(run)
-    resists = course.pathogens.resists[stay[row], drug]
-    result = resists * np.where(random.random(len(row)) < 0.06, 1, 2)
+    row, drug = np.nonzero(grown[:, None] & panels[pathogen] & (random.random((count, len(PANEL))) > 0.04))
+    # I is a kind of susceptible for EUCAST, and a kind of resistant for CLSI.
+    between = (random.random(len(row)) < 0.06) & (resists[row, drug] == (dials.breakpoints == "clsi"))
+    result = np.where(between, 1, 2 * resists[row, drug])
     columns = {"culture": ids.take(row), "organism": named(names, organism[row]), "drug": named(PANEL, drug)}
     susceptibilities = course.facts(stay[row], hours[row], tested[row], **columns, result=named("SIR", result))
     reported = np.full(size, np.inf)

@@ -58,7 +58,9 @@ class Pathogens:
 def infect(random: Random, dials: Dials, stays: Admissions, illness: Illness) -> Pathogens:
     weights, in_hospital = (np.array(column) for column in zip(*_HABITATS.values(), strict=True))
     exposure = np.maximum(illness.hospital_onset, 0.5 * (stays.number > 0))
-    organism = choose(random, log(weights.T[illness.focus]) + np.outer(1.6 * exposure - 0.8, log(in_hospital)))
+    # Children who fall ill at home mostly have the organisms that hospitals favour least.
+    leaning = 1.6 * exposure - 0.8 - 0.8 * (stays.age < 18) + 0.4 * stays.carrier
+    organism = choose(random, log(weights.T[illness.focus]) + np.outer(leaning, log(in_hospital)))
     hardy = -4.2 + 2.8 * stays.carrier + 2 * exposure + 0.7 * np.minimum(stays.number, 3) + 0.5 * stays.frailty
     strain = happens(random, hardy + 0.6 * log(dials.resistance)).astype(int)
     percentages = np.array([_RESISTANCE[name] for name in PATHOGENS])[organism, strain]

@@ -4,7 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from fedward_client.records.model import ArrowTable
+from fedward_simulations.synthetic.admissions import HOMES
+from fedward_simulations.synthetic.chance import Random
 from fedward_simulations.synthetic.course import YEAR_HOURS, Course, named, numbered
+
+_ETHNICITIES = {"white": 0.45, "black": 0.2, "asian": 0.2, "mixed": 0.1, "other": 0.05}
 
 
 def patients(course: Course) -> ArrowTable:
@@ -18,6 +22,20 @@ def patients(course: Course) -> ArrowTable:
             "birth": course.clock(first, -stays.age[first] * YEAR_HOURS),
             "death": pa.array(course.clock(last, course.length[last]), mask=~course.died[last]),
         }
+    )
+
+
+def attributes(random: Random, course: Course) -> ArrowTable:
+    """What the desk asks at a patient's first admission. Ethnicity bears on nothing."""
+    first = np.flatnonzero(course.stays.number == 0)
+    ethnicity = random.choice(len(_ETHNICITIES), len(first), p=list(_ETHNICITIES.values()))
+    answers = {"ethnicity": named(_ETHNICITIES, ethnicity), "living_conditions": named(HOMES, course.stays.home[first])}
+    arrival = np.zeros(len(first))
+    return pa.concat_tables(
+        course.facts(first, arrival, arrival, name=pa.repeat(name, len(first)), value=values).filter(
+            random.random(len(first)) < 0.9
+        )
+        for name, values in answers.items()
     )
 
 
@@ -39,5 +57,8 @@ def stays(course: Course) -> ArrowTable:
         stay = np.flatnonzero(end - start > 0.05)
         columns = {"stay": numbered(prefix, stay), "kind": pa.repeat(kind, len(stay))}
         columns |= {"end": course.clock(stay, end[stay]), "ward": named(names, service[stay]), "urgent": urgent[stay]}
+        # In order of arrival, so that patients who are there together seldom share one.
+        beds = (np.argsort(np.argsort(course.start[stay] + start[stay])) % 99 + 1).astype(str)
+        columns["bed"] = pa.array(beds, pa.string(), mask=np.full(len(stay), kind == "hospital"))
         tables.append(course.facts(stay, start[stay], start[stay], **columns))
     return pa.concat_tables(tables)

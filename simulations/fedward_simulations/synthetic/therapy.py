@@ -1,10 +1,10 @@
-"""Prescriptions, and an infection specialist's reviews of them."""
+"""Prescriptions, the doses given, and an infection specialist's reviews of them."""
 
 import numpy as np
 import pyarrow as pa
 
 from fedward_client.records.model import ArrowTable
-from fedward_simulations.synthetic.chance import Array, Random, choose
+from fedward_simulations.synthetic.chance import Array, Random, choose, spread_out
 from fedward_simulations.synthetic.course import Course, named, numbered
 from fedward_simulations.synthetic.pathogens import PANEL
 from fedward_simulations.synthetic.regimens import REGIMENS
@@ -12,6 +12,7 @@ from fedward_simulations.synthetic.regimens import REGIMENS
 # An adult's dose in grams.
 _DOSES = dict(zip(PANEL, (2, 1.2, 2, 4.5, 1, 0.4, 0.4, 1), strict=True)) | {"CLR": 0.5, "MTR": 0.5, "CZO": 2}
 _DRUGS = tuple(_DOSES)
+_HOURS_APART = np.array([{"AMP": 6, "CRO": 24, "GEN": 24, "CIP": 12, "VAN": 12, "CLR": 12}.get(d, 8) for d in _DRUGS])
 _NARROW_FIRST = np.array([_DRUGS.index(drug) for drug in ("AMC", "CRO", "CIP", "TZP", "MEM", "VAN")])
 # One for each of FOCI, then two more.
 _INDICATIONS = (
@@ -21,18 +22,27 @@ _INDICATIONS = (
 _DECISIONS = ("continue", "stop", "change")
 
 
-def treat(random: Random, course: Course, reported: Array) -> tuple[ArrowTable, ArrowTable]:
-    """Prescriptions and reviews. `reported` is the hour of each stay's first susceptibility report."""
+def treat(random: Random, course: Course, reported: Array) -> dict[str, ArrowTable]:
+    """Prescriptions, doses and reviews. `reported` is the hour of each stay's first susceptibility report."""
     stays, illness, size = course.stays, course.illness, len(course.stays)
     everyone = np.arange(size)
     begun = illness.noticed + random.uniform(0.5, 2, size)
-    planned = np.minimum(begun + 24 * random.choice([5, 7, 10], size), course.length)
+    days = random.choice([5, 7, 10, np.nan], size, p=[0.3, 0.35, 0.2, 0.15])  # Some orders have no stop date.
+    intended = begun + 24 * days
+    planned = np.fmin(intended, course.length)
     # The first drugs are thought over once, on the second to fourth day. Not every such review is recorded.
     review = np.minimum(begun + random.uniform(30, 80, size), planned - 5)
     informed, acted = reported < review, review + random.uniform(0.5, 4, size)
     unwell = course.inflammation(everyone, review) + 0.5 * course.failure(everyone, review)
     broad = np.array([name.startswith(("MEM", "TZP")) for name in REGIMENS])[course.regimen]
-    stop = 0.9 - 5 * unwell + 0.8 * ~illness.infected - 1.5 * informed + 0.02 * (review - begun - 55)
+    stop = (
+        0.9
+        - 5 * unwell
+        + 0.8 * ~illness.infected
+        - 1.5 * informed
+        + 0.02 * (review - begun - 55)
+        + 0.5 * np.isnan(days)
+    )
     change = -1.4 - 1.3 * unwell + 1.4 * broad + informed * np.where(course.covered, 0.8 + 1.2 * broad, 5)
     decision = choose(random, np.column_stack([np.zeros(size), stop, change]))
     ended = np.where(decision == 0, planned, acted)
@@ -50,28 +60,38 @@ def treat(random: Random, course: Course, reported: Array) -> tuple[ArrowTable, 
     incision, never = stays.surgery[operated] - 0.5, np.zeros(size, bool)
     cefazolin, prophylaxis = np.full(len(operated), _DRUGS.index("CZO")), np.full(len(operated), len(_INDICATIONS) - 1)
     orders = [
-        (treated, first_drug, never[treated], begun[treated], ended[treated], indication[treated]),
-        (changed, second[changed], oral[changed], acted[changed], planned[changed], indication[changed]),
-        (operated, cefazolin, never[operated], incision, incision, prophylaxis),
+        (treated, first_drug, never[treated], begun[treated], intended[treated], ended[treated], indication[treated]),
+        (
+            changed,
+            second[changed],
+            oral[changed],
+            acted[changed],
+            intended[changed],
+            planned[changed],
+            indication[changed],
+        ),
+        (operated, cefazolin, never[operated], incision, incision, incision, prophylaxis),
     ]
-    stay, drug, by_mouth, start, end, reason = (np.concatenate(column) for column in zip(*orders, strict=True))
+    stay, drug, by_mouth, start, until, end, reason = (np.concatenate(column) for column in zip(*orders, strict=True))
     dose = np.where(by_mouth, 0.5, np.array(list(_DOSES.values()))[drug]) * np.clip(stays.age[stay] / 18, 0.1, 1)
-    ids = numbered("R", np.arange(len(stay)))
-    prescriptions = course.facts(
-        stay,
-        start,
-        start - 0.15,
-        prescription=ids,
-        stay=numbered("S", stay),
-        drug=named(_DRUGS, drug),
-        route=pa.array(np.where(by_mouth, "oral", "intravenous")),
-        dose_grams=dose.round(2),
-        end=course.clock(stay, end),
-        indication=named(_INDICATIONS, reason),
-    )
+    ids, route = numbered("R", np.arange(len(stay))), np.where(by_mouth, "oral", "intravenous")
+    drugs = pa.table({"prescription": ids, "drug": named(_DRUGS, drug), "route": route, "dose_grams": dose.round(2)})
+
+    def facts(order: Array, hours: Array, known: Array, **columns: object) -> ArrowTable:
+        given = dict(zip(drugs.column_names, drugs.take(order).columns, strict=True))
+        return course.facts(stay[order], hours, known, **given, **columns)
+
+    # An order that is cut short gets a second version, with its new stop.
+    cut = np.flatnonzero(end != until)
+    order, written = np.append(np.arange(len(stay)), cut), np.append(start - 0.15, end[cut])
+    stops = course.clock(stay[order], np.append(until, end[cut]))
+    columns = {"stay": numbered("S", stay[order]), "indication": named(_INDICATIONS, reason[order])}
+    prescriptions = facts(order, start[order], written, planned_end=stops, **columns)
+    order, turn = spread_out(1 + ((end - start) // _HOURS_APART[drug]).astype(int))
+    given = start[order] + turn * _HOURS_APART[drug[order]]
+    doses = facts(order, given, given + 0.1)
     row = np.flatnonzero((random.random(size) < 0.8)[treated])
     seen = treated[row]
     outcome = named(_DECISIONS, decision[seen])
-    return prescriptions, course.facts(
-        seen, review[seen], review[seen] + 0.25, prescription=ids.take(row), decision=outcome
-    )
+    reviews = course.facts(seen, review[seen], review[seen] + 0.25, prescription=ids.take(row), decision=outcome)
+    return {"prescriptions": prescriptions, "doses": doses, "reviews": reviews}
