@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedward_client.records.model import TEXT, ArrowTable, Records
-from fedward_client.tasks.events import Events
+from fedward_client.tasks.events import Events, ages
 from fedward_client.tasks.posed import Posed
-from fedward_client.tasks.sepsis.cases import _ages
 from fedward_shared.arrays import Ints
 
 
@@ -57,4 +56,4 @@ def last_of(owner: Ints, values: NDArray[Any], owners: int, absent: Any) -> NDAr
 
 
 def adults(posed: Posed, records: Records, years: int) -> Posed:
-    return posed.without(_ages(posed.cases, records) < years, f"the patient is under {years}")
+    return posed.without(ages(posed.cases, records) < years, f"the patient is under {years}")

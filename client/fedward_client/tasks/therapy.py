@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedward_client.records.model import ArrowTable, Records
@@ -36,7 +37,9 @@ def acute_prescriptions(records: Records) -> ArrowTable:
 
 def lapses(patients: Patients, starts: Times, planned_ends: Times, stays: ArrowTable) -> Times:
     """Return when orders end if nobody stops them. One that is left open would run for ever, so discharge ends it."""
-    discharges = Events.of(rows_with(stays, "kind", "hospital"), "end")
+    stays = rows_with(stays, "kind", "hospital")
+    ends, arrivals = Events.of(stays, "end"), Events.of(stays.filter(pc.field("known") <= pc.field("time")))
+    discharges = ends[arrivals.first_from(ends.patients, ends.times) != ends.times]  # The others are transfers.
     return np.where(np.isnat(planned_ends), discharges.first_from(patients, starts + INSTANT), planned_ends)
 
 

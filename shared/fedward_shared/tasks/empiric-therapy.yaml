@@ -13,4 +13,7 @@ features:
   - {stays: hospital, window: 1y}
 
 models:
-  trees: {kind: boosted-trees}
+  two-step: {kind: two-step}
+  commonest: {kind: commonest}
+
+preparation: {pool_classes_under: 20}

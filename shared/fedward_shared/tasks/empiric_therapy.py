@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from fedward_shared.documents import Some
 from fedward_shared.table import MAX_CLASSES, Table, Text
@@ -21,11 +21,15 @@ def regimen_name(drugs: Iterable[str]) -> str:
     return "+".join(sorted({DRUGS[drug].name for drug in drugs}))
 
 
-def _regimen(text: str) -> str:
+def regimen_drugs(text: str) -> list[str]:
+    """Return the WHONET codes of drugs that are named in any spelling, and joined by `+`."""
     parts = [text] if drug_code(text) else text.split("+")
     if unknown := [part.strip() for part in parts if not drug_code(part)]:
         raise ValueError(f"'{unknown[0]}' is not a drug that Fedward knows. Write names or WHONET codes, as in MEM+VAN")
-    return regimen_name(filter(None, map(drug_code, parts)))
+    return list(filter(None, map(drug_code, parts)))
+
+
+Regimen = Annotated[Text, AfterValidator(lambda text: regimen_name(regimen_drugs(text)))]
 
 
 class EmpiricTherapy(BaseTask):
@@ -37,9 +41,25 @@ class EmpiricTherapy(BaseTask):
     second_label: None = None
     variant: Literal["cross-sectional", "time-series"] = "cross-sectional"
     cohort: Literal["suspected", "coded"] = "suspected"
-    classes: Annotated[Some[Annotated[Text, AfterValidator(_regimen)]], Field(max_length=MAX_CLASSES - 1)] | None = None
+    classes: Annotated[Some[Regimen], Field(max_length=MAX_CLASSES - 1)] | None = None
     min_age_years: Annotated[int, Field(ge=0, le=120)] = 18
     free_days: Annotated[int, Field(ge=1, le=365)] = 5
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_series(cls, data: Any) -> Any:
+        """The series are of the same measurements, each valid for 24 hours as in the paper, but never filled backwards."""
+        if not isinstance(data, dict) or data.get("variant") != "time-series" or "features" in data:
+            return data
+        usual = cls().features
+        series = {
+            "sequence": list(usual.measurements.values()),
+            "step": "4h",
+            "steps": 6,
+            "take": "last",
+            "carry": "24h",
+        }
+        return data | {"features": [*usual.entries, series | {"mask": False}]}
 
     @cached_property
     def layout(self) -> Table:

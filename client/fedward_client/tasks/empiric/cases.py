@@ -1,11 +1,11 @@
 """The cases of `empiric-therapy`: the start of treatment for a sepsis, and the drugs of its first hour."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pyarrow.compute as pc
 
+from fedward_client.first_choices import regimen_labels
 from fedward_client.records.model import ArrowTable, Records, final
 from fedward_client.tasks.empiric.infections import FIRST_HOUR, is_new, organ_failure, reasons
 from fedward_client.tasks.events import Events, rows_with
@@ -16,8 +16,9 @@ from fedward_client.tasks.spells import Spells, present
 from fedward_client.tasks.therapy import acute_prescriptions
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError
-from fedward_shared.tasks.empiric_therapy import FOCUS, OTHER, EmpiricTherapy, regimen_name
-from fedward_shared.tasks.sepsis_warning import StayKind
+from fedward_shared.features.entries import STAY_KINDS
+from fedward_shared.first_choices import regimen_key
+from fedward_shared.tasks.empiric_therapy import FOCUS, EmpiricTherapy
 from fedward_shared.vocabulary.diagnoses import diagnosis_groups
 
 
@@ -29,19 +30,18 @@ def empiric_cases(task: EmpiricTherapy, records: Records, labelled: bool) -> Pos
     posed = _infections(task, records, table, Events.of(given), task.cohort == "coded")
     if not labelled:
         return posed
-    cases, classes = posed.cases, task.layout.class_names
+    cases = posed.cases
     case, row = matches(cases.patients, given["patient"].to_numpy())
     wait = given["time"].to_numpy()[row] - cases.times[case]
     early = (wait >= np.timedelta64(0)) & (wait < FIRST_HOUR)
     drugs = np.split(texts(given, "drug")[row[early]], np.searchsorted(case[early], np.arange(len(cases))))[1:]
-    regimens = np.array([regimen_name(some) for some in drugs], object)
-    labels = each(lambda name: classes.index(name if name in classes else OTHER), regimens, dtype=np.uint8)
-    return replace(posed, labels=labels, details={"regimen": regimens})
+    keys = np.array([regimen_key(some) for some in drugs], np.int64)
+    return replace(posed, labels=regimen_labels(keys, task.layout), extras={"regimen": keys})
 
 
 def empiric_cases_at(task: EmpiricTherapy, records: Records, at: np.datetime64) -> Posed:
     """Those who would be cases if their antibacterial began now. No code is known yet, so the cohort is `suspected`."""
-    patients = present(records, get_args(StayKind), at).patients
+    patients = present(records, STAY_KINDS, at).patients
     return _infections(task, records, _treatments(records), Events(patients, np.full(len(patients), at)), False)
 
 
@@ -51,7 +51,7 @@ def _treatments(records: Records) -> ArrowTable:
 
 def _infections(task: EmpiricTherapy, records: Records, table: ArrowTable, moments: Events, coded: bool) -> Posed:
     focus, sepsis = reasons(table, moments)
-    new = is_new(table, records.stays, moments, focus, task.free_days)
+    new = is_new(table, records, moments, focus, task.free_days)
     posed = Posed(moments[new], columns=each(FOCUS.index, focus[new], dtype=np.float32)[None])
     if coded:
         posed = posed.without(~_coded(records, posed.cases), "their stay had no sepsis code or no intensive care")
@@ -69,7 +69,7 @@ def _coded(records: Records, cases: Events) -> Bools:
             f"`cohort: coded` needs {'stays of kind `icu`' if len(diagnoses) else 'the table `diagnoses`'}, which "
             "these records lack. Add that to the source, or use `cohort: suspected`."
         )
-    spells = Spells.of(records, get_args(StayKind))
+    spells = Spells.of(records, STAY_KINDS)
     septic = each(_is_sepsis, texts(diagnoses, "code"), texts(diagnoses, "edition"), dtype=bool)
     starts = icu["time"].to_numpy()
     intensive = spells.overlapping(icu["patient"].to_numpy(), starts, starts)

@@ -1,17 +1,18 @@
 """When a new infection begins, from what is known at the moment of its first antibacterial."""
 
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedward_client.features.scores import score
 from fedward_client.records.model import ArrowTable, Records
-from fedward_client.tasks.events import DAY, HOUR, INSTANT, NEVER, Events, Times, rows_with
+from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events
 from fedward_client.tasks.moments import each, last_of, seen, texts
+from fedward_client.tasks.spells import arrivals
 from fedward_client.tasks.therapy import Orders
 from fedward_shared.arrays import Bools
-from fedward_shared.tasks.sepsis_warning import StayKind
+from fedward_shared.features.entries import STAY_KINDS
 from fedward_shared.vocabulary.diagnoses import FOCI
 from fedward_shared.vocabulary.indications import indication
 
@@ -42,24 +43,13 @@ def reasons(table: ArrowTable, moments: Events) -> Reasons:
     return Reasons(np.array([*FOCI, "unknown"], object)[first], np.bincount(moment[septic], minlength=len(moments)) > 0)
 
 
-def admissions(stays: ArrowTable, moments: Events) -> Times:
-    """Return when the earliest of the stays in progress began. Of each kind, only the newest can be in progress."""
-    earliest = np.full(len(moments), NEVER)
-    for kind in get_args(StayKind):
-        moment, row = seen(alike := rows_with(stays, "kind", kind), moments)
-        starts, ends = alike["time"].to_numpy()[row], alike["end"].to_numpy()[row]
-        begun, now = starts < moments.times[moment], moments.times[moment]
-        current = np.where(ends < now, NEVER, starts)
-        earliest = np.fmin(earliest, last_of(moment[begun], current[begun], len(moments), NEVER))
-    return earliest
-
-
-def is_new(table: ArrowTable, stays: ArrowTable, moments: Events, focus: NDArray[np.object_], free_days: int) -> Bools:
+def is_new(table: ArrowTable, records: Records, moments: Events, focus: NDArray[np.object_], free_days: int) -> Bools:
     """Return whether an antibacterial at each moment would be the first for an infection in hospital.
 
     That takes `free_days` without one, and a new admission or a focus other than the last that an order named.
     """
-    earlier, admitted, size = Orders.at(moments, table, stays), admissions(stays, moments), len(moments)
+    earlier, size = Orders.at(moments, table, records.stays), len(moments)
+    admitted = arrivals(records, STAY_KINDS, moments.patients, moments.times)
     recent = earlier.end > moments.times[earlier.moment] - free_days * DAY
     here = earlier[earlier.start >= admitted[earlier.moment]]
     groups = texts(table, "group")[here.row]

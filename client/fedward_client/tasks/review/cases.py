@@ -1,9 +1,10 @@
 """The cases of `antibiotic-review`: a running prescription at a moment, and what its reviewer decided."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedward_client.records.model import ArrowTable, Records
 from fedward_client.tasks.events import DAY, HOUR, Events
@@ -13,8 +14,8 @@ from fedward_client.tasks.review.columns import prescription_columns
 from fedward_client.tasks.spells import present
 from fedward_client.tasks.therapy import Orders, acute_prescriptions, lapses
 from fedward_shared.arrays import Ints
+from fedward_shared.features.entries import STAY_KINDS
 from fedward_shared.tasks.antibiotic_review import DECISIONS, AntibioticReview
-from fedward_shared.tasks.sepsis_warning import StayKind
 from fedward_shared.vocabulary.drugs import DRUGS
 
 ROUND = 6 * HOUR  # When in the day the paper's list was made.
@@ -52,7 +53,7 @@ def review_cases(task: AntibioticReview, records: Records, labelled: bool) -> Po
 def review_cases_at(task: AntibioticReview, records: Records, at: np.datetime64) -> Posed:
     """The running prescriptions of those who are in hospital, or of all the living at a site that records no stays."""
     if len(records.stays):
-        patients = present(records, get_args(StayKind), at).patients
+        patients = present(records, STAY_KINDS, at).patients
     else:
         patients = np.flatnonzero(~(records.patients["death"].to_numpy() < at)).astype(np.int32)
     table, moments = acute_prescriptions(records), Events(patients, np.full(len(patients), at))
@@ -63,15 +64,13 @@ def review_cases_at(task: AntibioticReview, records: Records, at: np.datetime64)
 
 
 def _mornings(records: Records) -> Events:
-    """Every morning on which an order may have been running, up to the one after the site's newest order."""
+    """Every morning on which an order may have been running, up to the one after the newest order or measurement."""
     table = records.prescriptions
+    newest = pc.max(pa.chunked_array(table["known"].chunks + records.observations["known"].chunks)).as_py()
     patients, starts, ends, planned = (table[name].to_numpy() for name in ("patient", "time", "end", "planned_end"))
-    ends = np.fmin(
-        np.fmin(ends, lapses(patients, starts, planned, records.stays)), table["known"].to_numpy().max() + DAY
-    )
-    first, last = (
-        (times - ROUND).astype("datetime64[D]").view(np.int64) for times in (starts, np.maximum(starts, ends))
-    )
+    ends = np.fmin(ends, lapses(patients, starts, planned, records.stays))
+    ends = np.maximum(starts, np.fmin(ends, np.datetime64(newest, "us") + DAY))
+    first, last = ((times - ROUND).astype("datetime64[D]").view(np.int64) for times in (starts, ends))
     row, day = ranges(first + 1, last + 1)
     return Events.distinct(patients[row], day.view("datetime64[D]") + ROUND)
 

@@ -11,10 +11,9 @@ from fedward_client.tasks.moments import each, matches, seen, texts
 from fedward_client.tasks.suspicion import CULTURE_FIRST
 from fedward_client.tasks.therapy import Orders
 from fedward_shared.arrays import Doubles, Floats, Ints
-from fedward_shared.features.tags import organism_tags
 from fedward_shared.tasks.antibiotic_review import PRESCRIPTION_COLUMNS, AntibioticReview
 from fedward_shared.vocabulary.drugs import DRUGS, aware_group
-from fedward_shared.vocabulary.organisms import expected_resistance
+from fedward_shared.vocabulary.organisms import ORGANISMS, expected_resistance
 
 _RESULTS = PRESCRIPTION_COLUMNS["isolate_result"]  # Each outranks those before it.
 
@@ -88,6 +87,6 @@ def _isolate_results(records: Records, cases: Events, drugs: NDArray[np.object_]
 
 
 def _before_testing(organism: str | None, drug: str) -> int:
-    if not organism or "pathogen" not in organism_tags(organism):
+    if organism not in ORGANISMS or ORGANISMS[organism].contaminant:
         return _RESULTS.index("none")
     return _RESULTS.index("R" if drug in expected_resistance(organism) else "untested")
