@@ -6,6 +6,7 @@ Working in batches keeps the arrays in the processor's cache, and memory flat ho
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +20,7 @@ from fedward_client.features.series import NEVER, Patients, Series, at, microsec
 from fedward_client.records.model import SCHEMAS, ArrowTable, Records
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints
 from fedward_shared.features.columns import Events, Source
-from fedward_shared.features.windows import ALL, YEAR, Edge, Window
+from fedward_shared.features.windows import ALL, YEAR, Edge, Eventful, Window
 from fedward_shared.kernels import kernel
 
 BATCH_CASES = 1 << 15
@@ -40,7 +41,7 @@ class Batch:
 
     @cached_property
     def measurements(self) -> Measurements:
-        return Measurements(self.records.observations)
+        return Measurements(self.records)
 
     def series(self, source: Source) -> Series:
         if isinstance(source, str):
@@ -59,8 +60,23 @@ class Batch:
 
     def _edge(self, edge: Edge) -> Ints:
         if edge not in self._edges:
-            self._edges[edge] = self._admission() if edge == "admission" else self.times - edge
+            if isinstance(edge, Eventful):
+                for back in range(1, edge.back + 1):
+                    if (step := replace(edge, back=back)) not in self._edges:
+                        self._edges[step] = self._step_start(step)
+            else:
+                self._edges[edge] = self._admission() if edge == "admission" else self.times - edge
         return self._edges[edge]
+
+    def _step_start(self, edge: Eventful) -> Ints:
+        """Where no facts are left, the step starts where it ends."""
+        earlier = Window(ALL, replace(edge, back=edge.back - 1) if edge.back > 1 else 0)
+        latest = np.full(len(self.times), -NEVER)
+        for source in edge.sources:
+            series = self.series(source)
+            latest = np.maximum(latest, at(series.time, newest(series, self.spans(earlier, source)), -NEVER))
+        start = self.times + (latest - self.times) // edge.step * edge.step
+        return np.where(latest == -NEVER, self._edge(earlier.end), start)
 
     def _admission(self) -> Ints:
         """The start of the current stay in hospital or in the ICU, or else of another, or else the prediction time."""
@@ -123,7 +139,7 @@ def in_batches(compute: Compute, rows: int, records: Records, patients: Patients
     def fill(index: int) -> None:
         cases = slice(*case_edges[index : index + 2])
         tables = {name: table[slice(*fact_edges[name][index : index + 2])] for name, table in facts.items()}
-        for row, values in compute(Batch(Records(records.patients, **tables), patients[cases], moments[cases])):
+        for row, values in compute(Batch(replace(records, **tables), patients[cases], moments[cases])):
             _store(np.asarray(values, np.float32), order[cases], matrix[row])
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -1,14 +1,14 @@
 """Series of facts that have no value of their own: codes, stays, cultures, prescriptions and notes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedward_client.features.series import Series, at, microseconds
-from fedward_client.records.model import TEXT, ArrowTable, Records
+from fedward_client.features.series import NEVER, Series, at, microseconds
+from fedward_client.records.model import TEXT, UNRESOLVED, ArrowTable, Records
 from fedward_client.words import mentions
 from fedward_shared.arrays import Bools, Ints
 from fedward_shared.features.columns import Events
@@ -70,18 +70,36 @@ def _stays(records: Records, events: Events) -> Series:
 
 
 def _cultures(records: Records, events: Events) -> Series:
-    """A culture counts once, however many isolates it has: from its draw, or from its first result that fits."""
+    """A culture counts once, however many isolates and reports it has: from its draw, or while a result fits."""
     table = records.cultures
-    kept = rows_where(table["specimen"], lambda specimen: events.keys[0] in ("any", specimen))
+    table = table.filter(rows_where(table["specimen"], lambda specimen: events.keys[0] in ("any", specimen)))
+    series = Series.of(table, until="replaced")
     if events.option:
-        kept &= rows_where(table["organism"], lambda organism: events.option in organism_tags(organism))
+        grown = _joined(*(table[name].cast(TEXT).fill_null("") for name in ("organism", "gram")))
+        kept = rows_where(grown, lambda text: events.option in _growth_tags(*text.rsplit(" ", 1)))
     else:  # A draw with only a date could have been made at that day's very end.
-        drawn = microseconds(table["time"]) + 24 * HOUR * table["only_date"].fill_null(False).to_numpy()
-        table = table.drop_columns("known").append_column("known", pa.array(drawn))
-    table = table.filter(kept).unify_dictionaries()
-    table = table.group_by(["patient", "time", "culture", "specimen"], use_threads=False).aggregate([("known", "min")])
-    table = table.sort_by([("patient", "ascending"), ("time", "ascending")])
-    return Series.of(table, known="known_min").copy()
+        drawn = series.time + 24 * HOUR * table["only_date"].fill_null(False).to_numpy()
+        series, kept = series._replace(known=drawn, until=np.full(len(table), NEVER)), np.ones(len(table), np.bool_)
+    names = _joined(*(table[name].cast(TEXT).fill_null("") for name in ("culture", "specimen")))
+    return _once(series.where(kept), names.combine_chunks().dictionary_encode().indices.to_numpy()[kept])
+
+
+def _growth_tags(organism: str, gram: str) -> Collection[str]:
+    return () if organism == UNRESOLVED else {*organism_tags(organism or None), f"gram_{gram}"}
+
+
+def _once(series: Series, names: Ints) -> Series:
+    """Of facts with one patient, time and name, let only one be seen at any moment."""
+    order = np.lexsort((series.known, names, series.time, series.patient))
+    series, names = series.take(order), names[order]
+    first = np.ones(len(names), np.bool_)
+    first[1:] = (np.diff(series.patient) != 0) | (np.diff(series.time) != 0) | (np.diff(names) != 0)
+    # Ranks, raised by each group's number, let one running maximum serve all the groups.
+    ends, ranks = np.unique(series.until, return_inverse=True)
+    floors = np.cumsum(first) * len(ends)
+    seen_until = np.roll(ends[np.maximum.accumulate(floors + ranks) - floors], 1)
+    known = np.where(first, series.known, np.maximum(series.known, seen_until))
+    return series._replace(known=known).where(known < series.until)
 
 
 def _of_drug(table: ArrowTable, events: Events) -> Bools:
@@ -90,13 +108,19 @@ def _of_drug(table: ArrowTable, events: Events) -> Bools:
 
 def _susceptibilities(records: Records, events: Events) -> Series:
     table = records.susceptibilities
-    kept = _of_drug(table, events) & rows_where(table["result"], lambda result: result == events.option)
-    return Series.of(table).where(kept)
+    if events.option.endswith("susceptible"):
+        kept = pc.equal(table["susceptible"], events.option == "susceptible").fill_null(False).to_numpy()
+    else:
+        kept = rows_where(table["result"], lambda result: result == events.option)
+    return Series.of(table, until="replaced").where(kept & _of_drug(table, events))
 
 
 def _prescriptions(records: Records, events: Events) -> Series:
     table = records.prescriptions
-    return Series.of(table, until="end" if events.option == "running" else None).where(_of_drug(table, events))
+    series = Series.of(table, until="replaced")
+    if events.option == "running":
+        series = series._replace(until=np.minimum(series.until, microseconds(table["end"])))
+    return series.where(_of_drug(table, events))
 
 
 def _words(records: Records, events: Events) -> Series:

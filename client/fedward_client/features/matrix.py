@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedward_client.features.aggregates import aggregate
+from fedward_client.features.attributes import attribute_values
 from fedward_client.features.batches import Batch, Times, in_batches
 from fedward_client.features.scores import score_values
 from fedward_client.features.series import Patients
@@ -15,8 +16,8 @@ from fedward_client.features.traits import trait_values
 from fedward_client.records.model import Records
 from fedward_shared.arrays import Floats
 from fedward_shared.features import FeatureSchema
-from fedward_shared.features.columns import Aggregate, Bounds, Score, Source, Trait
-from fedward_shared.features.windows import Window
+from fedward_shared.features.columns import Aggregate, Attribute, Bounds, DaysBack, Score, Source, Trait
+from fedward_shared.features.windows import HOUR, Window
 from fedward_shared.vocabulary.concepts import CONCEPTS, Concept
 
 Rows = Iterator[tuple[int, NDArray[Any]]]
@@ -52,6 +53,11 @@ def feature_matrix(
                 yield row, score_values(batch, column.name, column.window)
             elif isinstance(column, Trait):
                 yield row, trait_values(batch, column)
+            elif isinstance(column, Attribute):
+                yield row, attribute_values(batch, column)
+            elif isinstance(column, DaysBack):
+                _, times, start, end = batch.spans(column.window)
+                yield row, np.where(start < end, (times - start) / (24 * HOUR), np.nan)
 
     return in_batches(compute, len(columns), records, patients, times)
 

@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from fedward_client.features.series import Series, at
-from fedward_client.records.model import ArrowTable
+from fedward_client.features.growth import weight_for_age
+from fedward_client.features.series import Series, at, microseconds
+from fedward_client.records.model import Records
 from fedward_shared.arrays import Doubles
-from fedward_shared.features.windows import HOUR
+from fedward_shared.features.windows import HOUR, YEAR
+from fedward_shared.vocabulary.concepts import CONCEPTS
 
 RATIO_REACH = 24 * HOUR
 GCS_REACH = 6 * HOUR  # As in mimic-code, like the next.
@@ -16,7 +20,8 @@ FIO2_REACH = 4 * HOUR
 
 
 class Measurements:
-    def __init__(self, observations: ArrowTable) -> None:
+    def __init__(self, records: Records) -> None:
+        self._records, observations = records, records.observations
         concepts = observations["concept"].combine_chunks()
         self._all = Series.of(observations, until="replaced", value="value")
         codes = concepts.indices.to_numpy()
@@ -46,11 +51,23 @@ class Measurements:
             derived = _combined(parts, lambda eye, verbal, motor: eye + verbal + motor, GCS_REACH, anchors=3)
         elif source == "pf_ratio":
             derived = _combined([self["pao2"], self["fio2"]], lambda po2, fio2: 100 * po2 / fio2, FIO2_REACH, anchors=1)
+        elif source == "weight_for_age":
+            derived = self._weight_for_age()
         else:
             return self.recorded(source)
         recorded = self.recorded(source)
         derived, _, rival = derived.paired(recorded, 0)
         return recorded.merged(derived.where(rival < 0))
+
+    def _weight_for_age(self) -> Series:
+        weights = self["weight"]
+        patients = self._records.patients.select(["sex", "birth"]).take(weights.patient)
+        months = (weights.time - microseconds(patients["birth"])) / (YEAR / 12)
+        female = pc.equal(patients["sex"].cast(pa.string()), "female").cast(pa.float64()).to_numpy()
+        tables = self._records.setting.growth_tables
+        scores = weight_for_age(tables, weights.value.astype(np.float64), months, female)
+        low, high = CONCEPTS["weight_for_age"].limits
+        return weights.valued(np.where((scores >= low) & (scores <= high), scores, np.nan))
 
 
 def _combined(parts: Sequence[Series], formula: Callable[..., Doubles], reach: int, anchors: int) -> Series:

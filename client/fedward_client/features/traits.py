@@ -10,8 +10,10 @@ from fedward_client.features.events import rows_where
 from fedward_client.features.series import NEVER, at
 from fedward_shared.arrays import Doubles, Ints
 from fedward_shared.features.columns import Trait
-from fedward_shared.features.windows import HOUR
+from fedward_shared.features.windows import HOUR, Window
 from fedward_shared.table import fold
+
+HOSPITAL_ONSET = 48 * HOUR
 
 
 def trait_values(batch: Batch, trait: Trait) -> Doubles:
@@ -31,10 +33,18 @@ def trait_values(batch: Batch, trait: Trait) -> Doubles:
             settings = {"icu": "icu", "emergency": "emergency", "ward": "ward", "hospital": "ward"}
             current = [batch.stay_start(kind) != NEVER for kind in settings]
             return np.select(current, [trait.categories.index(setting) for setting in settings.values()], np.nan)
+        case "days_since_admission":
+            return _since_admission(batch) / (24 * HOUR)
+        case "onset":
+            return (_since_admission(batch) > HOSPITAL_ONSET).astype(np.float64)
         case "hours_before_icu":
             return _hours(batch.stay_start("hospital"), batch.stay_start("icu"))
         case _:
             return _hours(batch.stay_start(trait.name.removeprefix("hours_in_")), batch.times)
+
+
+def _since_admission(batch: Batch) -> Ints:
+    return batch.times - batch.spans(Window("admission")).start
 
 
 def _hours(start: Ints, end: Ints) -> Doubles:

@@ -9,8 +9,10 @@ import pyarrow as pa
 from fedward_client.case_table import CaseTable
 from fedward_client.features.matrix import feature_matrix
 from fedward_client.records.model import Records
+from fedward_client.tasks.cultures.bloodstream import bloodstream_cases, bloodstream_cases_at
+from fedward_client.tasks.cultures.susceptibility import susceptibility_cases, susceptibility_cases_at
 from fedward_client.tasks.empiric.cases import empiric_cases, empiric_cases_at
-from fedward_client.tasks.needs import check_tables
+from fedward_client.tasks.needs import check_tables, feature_notes
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.review.cases import review_cases, review_cases_at
 from fedward_client.tasks.sepsis.cases import sepsis_cases, sepsis_cases_at
@@ -25,6 +27,8 @@ class _Poser(NamedTuple):
 
 _POSERS = {
     "sepsis-warning": _Poser(sepsis_cases, sepsis_cases_at),
+    "bloodstream-infection": _Poser(bloodstream_cases, bloodstream_cases_at),
+    "susceptibility": _Poser(susceptibility_cases, susceptibility_cases_at),
     "antibiotic-review": _Poser(review_cases, review_cases_at),
     "empiric-therapy": _Poser(empiric_cases, empiric_cases_at),
 }
@@ -37,7 +41,7 @@ def task_cases(task: BaseTask, records: Records, labelled: bool, at: np.datetime
     """
     poser = _POSERS[task.name]
     with Problems.raised_at(f"the task {task.name}"):
-        notes = check_tables(task, records, labelled and at is None)
+        check_tables(task, records, labelled and at is None)
         posed = poser.whenever(task, records, labelled) if at is None else poser.at(task, records, at.astype("M8[us]"))
     patients, times = posed.cases.patients, posed.cases.times
     matrix = feature_matrix(task.features, records, patients, times, task.concepts)
@@ -55,5 +59,5 @@ def task_cases(task: BaseTask, records: Records, labelled: bool, at: np.datetime
         details=posed.details,
         shifted_dates=records.setting.shifted_dates,
         own_labels=posed.own_labels,
-        notes=(*notes, *posed.notes),
+        notes=(*posed.notes, *feature_notes(task.features, records)),
     )

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedward_client.records.model import ArrowTable
-from fedward_shared.arrays import Bools, Ints
+from fedward_client.records.model import ArrowTable, Records
+from fedward_shared.arrays import Bools, Doubles, Ints
 from fedward_shared.kernels import kernel
 
 Patients = NDArray[np.int32]
@@ -18,6 +18,7 @@ Times = NDArray[np.datetime64]  # In microseconds of UTC. NaT is never, and fail
 INSTANT = np.timedelta64(1, "us")
 HOUR = np.timedelta64(3_600_000_000, "us")
 DAY = 24 * HOUR
+YEAR = 8766 * HOUR
 NEVER = np.datetime64("NaT", "us")
 
 
@@ -80,6 +81,12 @@ class Events:
     def _time_at(self, rows: Ints, patients: Patients) -> Times:
         # The added entry is where both -1 and len(self) point.
         return np.where(np.append(self.patients, -1)[rows] == patients, np.append(self.times, NEVER)[rows], NEVER)
+
+
+def ages(cases: Events, records: Records) -> Doubles:
+    """Return years, or NaN where the birth is not recorded."""
+    years: Doubles = (cases.times - records.patients["birth"].to_numpy()[cases.patients]) / YEAR
+    return years
 
 
 def _rising(patients: Patients, times: Times) -> Bools:

@@ -1,16 +1,35 @@
-"""Whether a site has the tables that a task needs."""
+"""Whether a site has what a task needs."""
 
+from collections.abc import Iterator
+
+from fedward_client.features.attributes import attribute_note
 from fedward_client.records.model import Records
+from fedward_client.tasks.events import Events, ages, rows_with
 from fedward_shared.errors import FedwardError
+from fedward_shared.features import FeatureSchema
+from fedward_shared.features.columns import Attribute
 from fedward_shared.tasks import BaseTask
 
+_GROWN_YEARS = 18
 
-def check_tables(task: BaseTask, records: Records, labelled: bool) -> tuple[str, ...]:
-    """Refuse records without a table that the cases need. Return notes on those that only features need."""
+
+def check_tables(task: BaseTask, records: Records, labelled: bool) -> None:
+    """Refuse records without a table that the cases need."""
     needed = dict.fromkeys(task.case_tables, "its cases need")
     needed = dict.fromkeys(task.label_tables if labelled else (), "its labels need") | needed
     if lacking := [name for name in needed if not len(getattr(records, name))]:
         remedy = "which these records lack or which has no usable rows. Add it to the source; `site check` shows why."
         raise FedwardError(*(f"{needed[name]} the table `{name}`, {remedy}" for name in lacking))
-    unfed = [name for name in task.features.tables if not len(getattr(records, name))]
-    return tuple(f"the records have no `{name}`, so the features that read them are empty." for name in unfed)
+
+
+def feature_notes(schema: FeatureSchema, records: Records) -> Iterator[str]:
+    """Say which features these records cannot fill. A site can take part all the same."""
+    if unfed := [f"`{name}`" for name in schema.tables if not len(getattr(records, name))]:
+        yield f"the records have no {' or '.join(unfed)}, so the features that read them are missing, or count 0."
+    columns = schema.definitions.values()
+    if len(records.attributes):
+        yield from filter(None, (attribute_note(records, one) for one in columns if isinstance(one, Attribute)))
+    if not records.setting.growth_tables and any(getattr(one, "source", "") == "weight_for_age" for one in columns):
+        weights = rows_with(records.observations.select(["patient", "time", "concept"]), "concept", "weight")
+        if (ages(Events.of(weights), records) < _GROWN_YEARS).any():
+            yield "children's weights give no `weight_for_age`. Name LMS files under `growth_tables` in site.yaml."

@@ -1,8 +1,10 @@
 """What a task makes of the records, before any feature is computed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fedward_client.tasks.events import Events
@@ -42,3 +44,10 @@ class Posed:
             details={name: values[kept] for name, values in self.details.items()},
             notes=(*self.notes, f"{unwanted.sum():,} of {len(unwanted):,} cases were set aside: {reason}."),
         )
+
+    def without_each(self, reasons: Mapping[str, Bools]) -> "Posed":
+        """Set aside the cases that each reason marks. One that several mark is counted under the first."""
+        posed, kept = self, np.ones(len(self.cases), np.bool_)
+        for reason, unwanted in reasons.items():
+            posed, kept = posed.without(unwanted[kept], reason), kept & ~unwanted
+        return posed

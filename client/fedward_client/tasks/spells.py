@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fedward_client.records.model import TEXT, ArrowTable, Records
-from fedward_client.tasks.events import HOUR, INSTANT, Events, Patients, Times, is_one_of, rows_with, whole_hour
+from fedward_client.tasks.events import HOUR, INSTANT, NEVER, Events, Patients, Times, is_one_of, rows_with, whole_hour
 from fedward_shared.arrays import Bools, Ints
 from fedward_shared.kernels import kernel
 
@@ -68,21 +68,27 @@ class Spells:
         return Events(self.patients, self.starts).places(cases.patients, cases.times) - 1
 
 
-def present(records: Records, kinds: Sequence[str], at: np.datetime64) -> Events:
-    """Return the living patients who are in a stay of these kinds at a moment, and when the earliest of those began.
+def arrivals(records: Records, kinds: Sequence[str], patients: Patients, times: Times) -> Times:
+    """Return when the earliest stay of these kinds began that was in progress just before each time, or NaT.
 
     A stay that has not been seen to end lasts until the next of its kind begins.
     """
-    arrivals = []
+    earliest = np.full(len(times), NEVER)
     for kind in kinds:
         stays = rows_with(records.stays, "kind", kind)
-        stays = stays.filter(np.maximum(stays["time"].to_numpy(), stays["known"].to_numpy()) < at)
-        patients, starts, ends = (stays[column].to_numpy() for column in ("patient", "time", "end"))
-        ends = np.where(ends < at, ends, Events.of(stays).first_from(patients, starts + INSTANT))
-        gone = (ends < at) | (records.patients["death"].to_numpy()[patients] < at)
-        arrivals.append(Events.distinct(patients[~gone], starts[~gone]))
-    every = Events.union(*arrivals)
-    return every[np.diff(every.patients, prepend=-1) > 0]
+        owners, starts, known, ends = (stays[name].to_numpy() for name in ("patient", "time", "known", "end"))
+        seen = np.maximum(starts, known)
+        order = np.lexsort((np.where(np.isnat(ends), _END_OF_TIME, ends), seen, owners))
+        rows = np.append(order, -1)[Events(owners[order], seen[order]).places(patients, times) - 1]
+        current = (np.append(owners, -1)[rows] == patients) & ~(np.append(ends, NEVER)[rows] < times)
+        earliest = np.fmin(earliest, np.where(current, np.append(starts, NEVER)[rows], NEVER))
+    return earliest
+
+
+def present(records: Records, kinds: Sequence[str], at: np.datetime64) -> Events:
+    """Return the living patients who are in a stay of these kinds at a moment, with their `arrivals`."""
+    living = np.flatnonzero(~(records.patients["death"].to_numpy() < at)).astype(np.int32)
+    return Events.distinct(living, arrivals(records, kinds, living, np.full(len(living), at)))
 
 
 def _last_seen(records: Records, stays: ArrowTable) -> Times:

@@ -26,13 +26,22 @@ ScoreName = Literal[
     "sofa_kidney",
 ]
 TraitName = Literal[
-    "age", "sex", "setting", "urgent", "hours_in_hospital", "hours_in_icu", "hours_in_emergency", "hours_before_icu"
+    "age",
+    "sex",
+    "setting",
+    "urgent",
+    "onset",
+    "days_since_admission",
+    "hours_in_hospital",
+    "hours_in_icu",
+    "hours_in_emergency",
+    "hours_before_icu",
 ]
 
 LEVELS: tuple[Level, ...] = get_args(Level)
 RANGE_COUNTS: tuple[RangeCount, ...] = get_args(RangeCount)
 SCORES: tuple[ScoreName, ...] = get_args(ScoreName)
-CATEGORIES = {"sex": ("female", "male"), "setting": ("emergency", "ward", "icu")}
+CATEGORIES = {"sex": ("female", "male"), "setting": ("emergency", "ward", "icu"), "onset": ("community", "hospital")}
 
 
 @dataclass(frozen=True)
@@ -77,4 +86,19 @@ class Trait:
     categories: tuple[str, ...] = ()
 
 
-Column = Aggregate | Score | Trait
+@dataclass(frozen=True)
+class Attribute:
+    """A number, or one of `categories`."""
+
+    name: str
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class DaysBack:
+    """How long before the prediction time a window starts. It is missing where the window has no length."""
+
+    window: Window
+
+
+Column = Aggregate | Score | Trait | Attribute | DaysBack

@@ -1,8 +1,9 @@
 """The entries of a feature schema. Each expands over its lists, the first named varying slowest."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -13,6 +14,7 @@ from fedward_shared.features.columns import (
     LEVELS,
     RANGE_COUNTS,
     Aggregate,
+    Attribute,
     Bounds,
     Column,
     Events,
@@ -23,12 +25,14 @@ from fedward_shared.features.columns import (
     TraitName,
 )
 from fedward_shared.features.tags import DIAGNOSIS_TAGS, DRUG_TAGS, ORGANISM_TAGS, PROCEDURE_TAGS, unknown
-from fedward_shared.features.windows import DurationText, Window, WindowText, duration, split_duration
-from fedward_shared.table import MAX_BINS, Text, fold
+from fedward_shared.features.windows import Window, WindowText
+from fedward_shared.table import MAX_BINS, Feature, Text, fold
 from fedward_shared.vocabulary.organisms import SPECIMEN_KINDS
 from fedward_shared.vocabulary.spelling import bare_code
 
 Named = Iterator[tuple[str, Column]]
+StayKind = Literal["hospital", "emergency", "icu", "ward"]
+STAY_KINDS: tuple[StayKind, ...] = get_args(StayKind)
 
 
 def _not_a_label(concept: str) -> str:
@@ -50,7 +54,13 @@ def _code_prefix(text: str) -> str:
     return code
 
 
-def _one_of(names: Collection[str], what: str, remedy: str = "") -> AfterValidator:
+def _attribute_name(text: str) -> str:
+    if not re.fullmatch(r"\w+", text) or text != text.casefold():
+        raise ValueError("write an attribute's name in lower case with underscores, as in household_size")
+    return text
+
+
+def one_of(names: Collection[str], what: str, remedy: str = "") -> AfterValidator:
     def check(name: str) -> str:
         if name not in names:
             raise ValueError(unknown(name, names, what, remedy))
@@ -61,16 +71,16 @@ def _one_of(names: Collection[str], what: str, remedy: str = "") -> AfterValidat
 
 Measured = Annotated[Text, AfterValidator(_concept_or_ratio)]
 CodePrefix = Annotated[Text, AfterValidator(_code_prefix)]
-Drug = Annotated[Text, _one_of(DRUG_TAGS, "a drug's code or class", "Write a WHONET code such as TZP, or any.")]
-Organism = Annotated[Text, _one_of(ORGANISM_TAGS, "an organism", "Write a genus, a species, any, none or pathogen.")]
+Drug = Annotated[Text, one_of(DRUG_TAGS, "a drug's code or class", "Write a WHONET code such as TZP, or any.")]
+Organism = Annotated[Text, one_of(ORGANISM_TAGS, "an organism", "Write a genus, a species, any, none or pathogen.")]
 
 
-def _name(*parts: object) -> str:
+def column_name(*parts: object) -> str:
     text = "_".join(str(part) for part in parts if part != "")
     return text.replace("..", "_to_").replace("/", "_per_").replace(" ", "_")
 
 
-def _check_fill(sources: tuple[str, ...], takes: tuple[str, ...]) -> None:
+def check_fill(sources: tuple[str, ...], takes: tuple[str, ...]) -> None:
     if any("/" in source for source in sources):
         raise ValueError("a ratio has no normal value. Give it an entry without `fill`")
     if not set(takes) & set(LEVELS):
@@ -108,7 +118,7 @@ class Values(Entry):
         if counted and self._bounds == "normal" and any("/" in source for source in self.values):
             raise ValueError("a ratio has no normal range. Give a `range` or a `threshold`")
         if self.fill:
-            _check_fill(self.values, self.take)
+            check_fill(self.values, self.take)
         return self
 
     @property
@@ -124,41 +134,8 @@ class Values(Entry):
     def expand(self) -> Named:
         for source, window, take in product(self.values, self.window, self.take):
             counted, fill = take in RANGE_COUNTS, bool(self.fill) and take in LEVELS
-            name = _name(source, take, self._bounds_text(take) if counted else "", window, "filled" * fill)
+            name = column_name(source, take, self._bounds_text(take) if counted else "", window, "filled" * fill)
             yield name, Aggregate(source, take, Window.parse(window), self._bounds if counted else None, fill=fill)
-
-
-class Sequence(Entry):
-    """Equal steps that end at the prediction time, oldest first. Each has a value a concept, then their masks."""
-
-    key = "sequence"
-    sequence: Some[Measured]
-    step: DurationText
-    steps: Annotated[int, Field(ge=1, le=1000)]
-    take: Literal["last", "first", "min", "max", "mean", "sum"] = "mean"
-    carry: DurationText | None = None
-    fill: Literal["normal"] | None = None
-    mask: bool = True
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.fill:
-            _check_fill(self.sequence, (self.take,))
-        if self.carry and self.take == "sum":
-            raise ValueError("an amount that is carried forward would count twice. Remove `carry`")
-        return self
-
-    def expand(self) -> Named:
-        number, unit = split_duration(self.step)
-        for back in reversed(range(self.steps)):
-            text = f"{(back + 1) * number}{unit}..{back * number}{unit}"
-            window, start = Window.parse(text), (back + 1) * duration(self.step)
-            carry = Window(start + duration(self.carry), start) if self.carry else None
-            for source in self.sequence:
-                name = _name(source, self.take, text, "carried" * bool(carry), "filled" * bool(self.fill))
-                yield name, Aggregate(source, self.take, window, carry=carry, fill=bool(self.fill))
-            for source in self.sequence if self.mask else ():
-                yield _name(source, "missing", text), Aggregate(source, "missing", window)
 
 
 class Scores(Entry):
@@ -168,7 +145,7 @@ class Scores(Entry):
 
     def expand(self) -> Named:
         for name, window in product(self.scores, self.window):
-            yield _name(name, window), Score(name, Window.parse(window))
+            yield column_name(name, window), Score(name, Window.parse(window))
 
 
 class Patient(Entry):
@@ -193,6 +170,23 @@ class Ward(Entry):
         yield "ward", Trait("ward", self.ward)
 
 
+class Attributes(Entry):
+    """Each is `number` or a list of categories, and takes the newest value that is known."""
+
+    key = table = "attributes"
+    attributes: Annotated[dict[Annotated[Text, AfterValidator(_attribute_name)], Feature], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(feature.limits for feature in self.attributes.values()):
+            raise ValueError("an attribute has no limits. Write `number`, or list its categories")
+        return self
+
+    def expand(self) -> Named:
+        for name, feature in self.attributes.items():
+            yield name, Attribute(name, feature.categories or ())
+
+
 class Counted(Entry):
     """Facts without a value: how many there were, and how long ago the latest was."""
 
@@ -207,17 +201,17 @@ class Counted(Entry):
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         for key in getattr(self, self.key):
-            yield _name(self.key, key), Events(self.key, (key,))
+            yield column_name(self.key, key), Events(self.key, (key,))
 
     def expand(self) -> Named:
         for (name, source), window, take in product(self.sources(), self.window, self.take):
             column = Aggregate(source, "sum" if take == "hours" else take, Window.parse(window))
-            yield _name(name, take, window), column
+            yield column_name(name, take, window), column
 
 
 class Diagnoses(Counted):
     key = table = "diagnoses"
-    diagnoses: Some[Annotated[Text, _one_of(DIAGNOSIS_TAGS, "a group of diagnoses")]]
+    diagnoses: Some[Annotated[Text, one_of(DIAGNOSIS_TAGS, "a group of diagnoses")]]
 
 
 class Codes(Counted):
@@ -227,39 +221,39 @@ class Codes(Counted):
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         for code in self.codes:
-            yield _name(self.edition.replace("-", ""), code), Events(self.key, (code,), self.edition)
+            yield column_name(self.edition.replace("-", ""), code), Events(self.key, (code,), self.edition)
 
 
 class Procedures(Counted):
     key = table = "procedures"
-    procedures: Some[Annotated[Text, _one_of(PROCEDURE_TAGS, "a group of procedures")]]
+    procedures: Some[Annotated[Text, one_of(PROCEDURE_TAGS, "a group of procedures")]]
 
 
 class Stays(Counted):
     """Stays that have ended, placed at their end. `hours` adds up their lengths."""
 
     key = table = "stays"
-    stays: Some[Literal["hospital", "emergency", "icu", "ward"]]
+    stays: Some[StayKind]
 
 
 class Cultures(Counted):
     key = table = "cultures"
-    cultures: Some[Annotated[Text, _one_of(("any", *SPECIMEN_KINDS), "a kind of specimen")]]
+    cultures: Some[Annotated[Text, one_of(("any", *SPECIMEN_KINDS), "a kind of specimen")]]
     grew: Some[Organism] | None = None
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         for specimen, grew in product(self.cultures, self.grew or ("",)):
-            yield _name(self.key, specimen, grew and "grew", grew), Events(self.key, (specimen,), grew)
+            yield column_name(self.key, specimen, grew and "grew", grew), Events(self.key, (specimen,), grew)
 
 
 class Susceptibilities(Counted):
     key = table = "susceptibilities"
     susceptibilities: Some[Drug]
-    result: Some[Literal["S", "I", "R"]] = ("R",)
+    result: Some[Literal["S", "I", "R", "susceptible", "non_susceptible"]] = ("R",)
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         for drug, result in product(self.susceptibilities, self.result):
-            yield _name(self.key, drug, result), Events(self.key, (drug,), result)
+            yield column_name(self.key, drug, result), Events(self.key, (drug,), result)
 
 
 class Prescriptions(Counted):
@@ -269,7 +263,7 @@ class Prescriptions(Counted):
 
     def sources(self) -> Iterator[tuple[str, Events]]:
         for drug, state in product(self.prescriptions, self.state):
-            yield _name(self.key, drug, state), Events(self.key, (drug,), state)
+            yield column_name(self.key, drug, state), Events(self.key, (drug,), state)
 
 
 class Measurements(Counted):
@@ -297,5 +291,17 @@ class Words(Counted):
         yield self.name, Events(self.key, self.words, "", self.typos, self.short_letters, self.negations)
 
 
-_KINDS: list[type[Entry]] = [Values, Sequence, Scores, Patient, Ward, *Counted.__subclasses__()]
-ENTRIES = {kind.key: kind for kind in _KINDS}
+def entry_of(data: Any, kinds: Mapping[str, type[Entry]]) -> Entry:
+    if isinstance(data, Entry):
+        return data
+    if not isinstance(data, dict) or not data:
+        raise ValueError("write an entry as `key: value` pairs, as in {values: heart_rate, window: 24h}")
+    keys = [key for key in data if key in kinds]
+    if not keys:
+        raise ValueError(unknown(str(next(iter(data))), kinds, "a kind of feature"))
+    if len(keys) > 1:
+        raise ValueError(f"{' and '.join(keys)} are in one entry. Start each with a dash of its own")
+    return kinds[keys[0]].model_validate(data)
+
+
+COUNTED = {kind.key: kind for kind in Counted.__subclasses__()}

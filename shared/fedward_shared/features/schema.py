@@ -9,30 +9,20 @@ from pydantic import PlainValidator, model_serializer, model_validator
 
 from fedward_shared.documents import Section, repeats
 from fedward_shared.errors import FedwardError
-from fedward_shared.features.columns import Aggregate, Column, Events, Trait
-from fedward_shared.features.entries import ENTRIES, Entry, Sequence
+from fedward_shared.features.columns import Aggregate, Attribute, Column, Events, Trait
+from fedward_shared.features.entries import COUNTED, Attributes, Entry, Patient, Scores, Values, Ward, entry_of
+from fedward_shared.features.sequences import Sequence
 from fedward_shared.features.tags import unknown
 from fedward_shared.table import MAX_FEATURES, Feature
 from fedward_shared.vocabulary.concepts import CONCEPTS, Concept
 
-
-def _entry(data: Any) -> Entry:
-    if isinstance(data, Entry):
-        return data
-    if not isinstance(data, dict) or not data:
-        raise ValueError("write an entry as `key: value` pairs, as in {values: heart_rate, window: 24h}")
-    kinds = [key for key in data if key in ENTRIES]
-    if not kinds:
-        raise ValueError(unknown(str(next(iter(data))), ENTRIES, "a kind of feature"))
-    if len(kinds) > 1:
-        raise ValueError(f"{' and '.join(kinds)} are in one entry. Start each with a dash of its own")
-    return ENTRIES[kinds[0]].model_validate(data)
+ENTRIES = {kind.key: kind for kind in (Values, Sequence, Scores, Patient, Ward, Attributes)} | COUNTED
 
 
 class FeatureSchema(Section):
     """Written as a plain list of entries. Their order is the order of the columns."""
 
-    entries: tuple[Annotated[Entry, PlainValidator(_entry)], ...]
+    entries: tuple[Annotated[Entry, PlainValidator(lambda data: entry_of(data, ENTRIES))], ...]
 
     @model_validator(mode="before")
     @classmethod
@@ -73,7 +63,7 @@ class FeatureSchema(Section):
         """Each column's type, in matrix order."""
         return {
             name: Feature.model_validate(
-                column.categories if isinstance(column, Trait) and column.categories else "number"
+                column.categories if isinstance(column, Trait | Attribute) and column.categories else "number"
             )
             for name, column in self.definitions.items()
         }
@@ -91,7 +81,8 @@ class FeatureSchema(Section):
     @property
     def tables(self) -> tuple[str, ...]:
         """The tables of records that the entries read."""
-        return tuple(dict.fromkeys(entry.table for entry in self.entries))
+        inner = (event for entry in self.entries if isinstance(entry, Sequence) for event in entry.events)
+        return tuple(dict.fromkeys(entry.table for entry in (*self.entries, *inner)))
 
     def sequences(self, matrix: Any) -> list[Any]:
         """Return a view of shape (cases, steps, channels) of a (features, cases) matrix for each sequence entry."""

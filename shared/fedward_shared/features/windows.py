@@ -1,18 +1,33 @@
 """Stretches of time before the prediction time, as people write them: `24h`, `48h..24h`, `1y..admission`, `all`."""
 
 import re
-from typing import Annotated, Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator
 
 from fedward_shared.table import Text
+
+if TYPE_CHECKING:
+    from fedward_shared.features.columns import Source
 
 HOUR = 3_600_000_000  # Times are microseconds.
 YEAR = 8766 * HOUR
 UNITS = {"min": HOUR // 60, "h": HOUR, "d": 24 * HOUR, "y": YEAR}
 ALL = 10_000 * YEAR  # Further back than any record, yet far from overflow.
 
-Edge = int | Literal["admission"]  # So long before the prediction time, or the start of the current stay.
+
+@dataclass(frozen=True)
+class Eventful:
+    """The start of the `back`-th step before the prediction time, counting only steps with a fact of `sources`."""
+
+    sources: tuple["Source", ...]
+    step: int
+    back: int
+
+
+# So long before the prediction time, or the start of the current stay, or of a step.
+Edge = int | Literal["admission"] | Eventful
 
 
 def split_duration(text: str) -> tuple[int, str]:

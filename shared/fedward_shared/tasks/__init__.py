@@ -8,13 +8,17 @@ from fedward_shared.documents import Section
 from fedward_shared.features.tags import unknown
 from fedward_shared.tasks.antibiotic_review import AntibioticReview
 from fedward_shared.tasks.base import BaseTask
+from fedward_shared.tasks.bloodstream_infection import BloodstreamInfection
 from fedward_shared.tasks.empiric_therapy import EmpiricTherapy
 from fedward_shared.tasks.sepsis_warning import SepsisWarning
+from fedward_shared.tasks.susceptibility import Susceptibility
 
 __all__ = ["TASKS", "BaseTask", "Task", "parse_task"]
 
 TASKS: dict[str, type[BaseTask]] = {
     "sepsis-warning": SepsisWarning,
+    "bloodstream-infection": BloodstreamInfection,
+    "susceptibility": Susceptibility,
     "antibiotic-review": AntibioticReview,
     "empiric-therapy": EmpiricTherapy,
 }

@@ -20,7 +20,7 @@ def _defaults(name: str) -> Any:
 
 
 class BaseTask(Section):
-    """A task's own class adds its options. The YAML file of its name holds its default `features` and study sections."""
+    """A task's own class adds its options. The YAML file of its name has its default `features` and study sections."""
 
     # The tables of records without which a site has no cases, and no labels.
     case_tables: ClassVar[tuple[str, ...]] = ()

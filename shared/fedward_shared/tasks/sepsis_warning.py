@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from fedward_shared.documents import Section, Some
 from fedward_shared.features import LABELS
-from fedward_shared.features.entries import CodePrefix
+from fedward_shared.features.entries import STAY_KINDS, CodePrefix, StayKind
 from fedward_shared.features.tags import unknown
 from fedward_shared.table import Table, Text
 from fedward_shared.tasks.base import BaseTask
@@ -15,7 +15,6 @@ from fedward_shared.tasks.words import Words
 from fedward_shared.vocabulary.concepts import CONCEPTS
 
 Label = Literal["source", "sepsis-3", "qsofa", "icd-10"]
-StayKind = Literal["hospital", "emergency", "icu", "ward"]
 Hours = Annotated[int, Field(ge=1, le=24 * 365)]
 
 
@@ -41,7 +40,7 @@ class SepsisWarning(BaseTask):
     every: Literal["hour", "day"] = "hour"
     horizon_hours: Hours = Field(default_factory=lambda given: 24 if given.get("every") == "day" else 6)
     after_onset: Literal["auto", "drop", "positive", "repeat"] = "auto"
-    stays: Some[StayKind] = ("hospital", "emergency", "icu", "ward")
+    stays: Some[StayKind] = STAY_KINDS
     longest_stay_days: Annotated[int, Field(ge=1, le=3650)] = 365
     min_age_years: Annotated[int, Field(ge=0, le=120)] = 0
     complete: Completeness | None = None

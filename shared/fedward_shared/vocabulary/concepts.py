@@ -97,6 +97,7 @@ CONCEPTS: dict[str, Concept] = {
     "gcs_motor": _bedside("9268-4", "{score}", (1, 6), (6, 6), "motor response"),
     "weight": _bedside("29463-7", "kg", (0.2, 500), None, "body weight, wt, gewicht, peso",
         units={"[lb_av]": 0.45359237, "g": 0.001}),
+    "weight_for_age": _bedside("", "1", (-20, 20), None, "waz, weight for age z score"),
     "height": _bedside("8302-2", "cm", (10, 255), None, "body height, ht, groesse, altura",
         units={"[in_i]": 2.54, "m": 100}, told_by_value=("m",)),
     "bmi": _bedside("39156-5", "kg/m2", (5, 150), (18.5, 25), "body mass index, imc"),

@@ -180,30 +180,41 @@ _GROUP_N = (
     "Pseudomonas aeruginosa, Acinetobacter baumannii, Stenotrophomonas maltophilia, Burkholderia cepacia, "
     "Achromobacter xylosoxidans, Elizabethkingia meningoseptica, Elizabethkingia anophelis"
 )
+_AMPC = (
+    "Enterobacter cloacae, Klebsiella aerogenes, Citrobacter freundii, Serratia marcescens, Hafnia alvei, Morganella, "
+    "Providencia rettgeri, Providencia stuartii, Yersinia enterocolitica"
+)
+_CARBAPENEMASE = (
+    "Stenotrophomonas maltophilia, Elizabethkingia meningoseptica, Elizabethkingia anophelis, Chryseobacterium"
+)
+_AEROBIC_RODS = ", ".join([*_names(_ENTEROBACTERALES, _NON_FERMENTERS), "Non-fermenter"])
 # Drugs, and the genera or species that resist them whatever a test says (EUCAST's and CLSI's tables).
 _EXPECTED_RESISTANCE = {
-    "AMP AMX": "Klebsiella, Raoultella, Enterobacter cloacae, Citrobacter freundii, Citrobacter koseri, Serratia "
-    "marcescens, Hafnia alvei, Morganella, Providencia rettgeri, Providencia stuartii, Proteus vulgaris, Proteus "
-    "penneri, Yersinia enterocolitica, Aeromonas hydrophila, Aeromonas veronii, Aeromonas caviae, Bacteroides, "
-    f"Burkholderia pseudomallei, {_GROUP_N}",
-    "CRO CTX": f"Enterococcus, Listeria monocytogenes, {_GROUP_N}",
-    "GEN": "Enterococcus, Streptococcus, Stenotrophomonas maltophilia, Burkholderia cepacia, "
-    "Burkholderia pseudomallei, Bacteroides, Clostridium",
-    "TZP": "Stenotrophomonas maltophilia, Burkholderia cepacia",
-    "MEM": "Stenotrophomonas maltophilia, Elizabethkingia meningoseptica, Elizabethkingia anophelis, Chryseobacterium",
-    "VAN": ", ".join(_names(_ENTEROBACTERALES, _NON_FERMENTERS))
-    + ", Non-fermenter, Haemophilus influenzae, Neisseria, Campylobacter, Enterococcus gallinarum, "
+    "AMP AMX": f"Klebsiella, Raoultella, Citrobacter koseri, Proteus vulgaris, Proteus penneri, {_AMPC}, {_GROUP_N}, "
+    "Aeromonas hydrophila, Aeromonas veronii, Aeromonas caviae, Bacteroides, Burkholderia pseudomallei",
+    "AMC": f"{_AMPC}, Pseudomonas aeruginosa, Acinetobacter baumannii, Stenotrophomonas maltophilia",
+    "CZO LEX CFR": f"Enterococcus, Listeria monocytogenes, {_AMPC}, {_GROUP_N}",
+    "CXM CRO CTX": f"Enterococcus, Listeria monocytogenes, {_GROUP_N}",
+    "CAZ FEP": "Enterococcus, Listeria monocytogenes",
+    "GEN TOB AMK": "Enterococcus, Streptococcus, Stenotrophomonas maltophilia, Burkholderia cepacia, "
+    "Burkholderia pseudomallei, Bacteroides, Clostridium, Salmonella, Shigella",
+    "TZP": "Stenotrophomonas maltophilia",
+    "MEM IPM": _CARBAPENEMASE,
+    "ETP": f"{_CARBAPENEMASE}, {_GROUP_N}",
+    "ATM TEM COL PLB": ", ".join(_names(_GRAM_POSITIVE)),
+    "PEN PNV OXA CLO FLC CLI TEC LNZ DAP": _AEROBIC_RODS,
+    "VAN": f"{_AEROBIC_RODS}, Haemophilus influenzae, Neisseria, Campylobacter, Enterococcus gallinarum, "
     "Enterococcus casseliflavus, Leuconostoc, Pediococcus, Lactobacillus, Erysipelothrix",
-    "CIP": "Burkholderia cepacia",
     " ".join(DRUGS): "Candida, Cryptococcus, Aspergillus, Yeast",
 }
+_EUCAST_ONLY = {"TZP CIP": "Burkholderia cepacia"}
 
 
 @cache
-def expected_resistance(organism: str) -> frozenset[str]:
-    """The drugs that a name in `ORGANISMS` is expected to resist, among AMP, AMX, CRO, CTX, GEN, TZP, MEM, VAN, CIP."""
+def expected_resistance(organism: str, breakpoints: str | None = None) -> frozenset[str]:
+    """The drugs that a name in `ORGANISMS` is expected to resist. The list is not complete."""
     names = {organism, ORGANISMS[organism].genus}
-    rules = _EXPECTED_RESISTANCE.items()
+    rules = (_EXPECTED_RESISTANCE | ({} if breakpoints == "clsi" else _EUCAST_ONLY)).items()
     return frozenset(drug for drugs, resistant in rules if names & set(resistant.split(", ")) for drug in drugs.split())
 
 

@@ -25,7 +25,10 @@ CHOICES = {
     "drug": ["TZP", "MEM", "CRO"],
     "culture": ["1", "2", None],
     "specimen": ["blood", "urine"],
-    "organism": ["Escherichia coli", "Staphylococcus epidermidis", None],
+    "organism": ["Escherichia coli", "Staphylococcus epidermidis", None, "other", "unknown"],
+    "gram": ["negative", None, None],
+    "susceptible": [True, False, None],
+    "name": ["household_size", "water"],
     "result": ["S", "I", "R"],
     "code": ["A419", "N390", "E119", "E8490", "0389"],
     "edition": ["icd-10", "icd-10-cm", "icd-9-cm"],
@@ -52,6 +55,10 @@ def random_facts(seed):
             row["known"] -= 2 * HOUR
         if "end" in names:
             row["end"] = later(time, 0.85, 30)
+        if "replaced" in names:
+            row["replaced"] = later(row["known"], 0.3, 20)
+        if table == "attributes":
+            row["value"] = str(rng.choice(["4", "7", "well", "Tap"]))
         if table == "observations":
             low, high = RANGES[row["concept"]]
             value = rng.integers(low, high + 1) + (rng.random() if row["concept"] == "heart_rate" else 0)
@@ -102,6 +109,8 @@ def every_kind():
     counted = {"window": ["12h", "all", "admission", "2d..admission"], "take": ["count", "any", "hours_since"]}
     ranged = {"window": ["24h", "all"], "take": ["under", "within", "over"]}
     traits = "age sex setting urgent hours_in_hospital hours_in_icu hours_in_emergency hours_before_icu"
+    traits += " onset days_since_admission"
+    events = [{"cultures": "any", "grew": "pathogen"}, {"stays": "hospital"}, {"diagnoses": "any"}]
     return [
         {"values": ["heart_rate", "lactate"], "window": windows, "take": takes.split()},
         {"values": ["map", "gcs", "pf_ratio", "heart_rate/sbp", "wbc/lactate"], "window": "24h", "take": takes.split()},
@@ -112,6 +121,9 @@ def every_kind():
         {"values": "wbc", "window": "6h", "take": ["last", "max", "count"], "fill": "normal"},
         {"sequence": ["sbp", "spo2"], "step": "2h", "steps": 4, "carry": "5h", "fill": "normal"},
         {"sequence": "platelets", "step": "1d", "steps": 2, "take": "min"},
+        {"sequence": "wbc", "events": events, "step": "3h", "steps": 6, "skip_empty": True},
+        {"sequence": "wbc", "events": {"procedures": "any"}, "step": "10h", "steps": 2},
+        {"attributes": {"household_size": "number", "water": ["tap", "well"]}},
         {"scores": ["qsofa", "sirs", "sofa", "news2", "shock_index"], "window": ["24h", "admission"]},
         {"patient": traits.split()},
         {"ward": ["SICU", "MICU"]},
@@ -122,8 +134,8 @@ def every_kind():
         {"procedures": ["any", "surgical", "central_line"], **counted},
         {"stays": ["hospital", "icu"], **counted, "take": ["count", "hours", "hours_since"]},
         {"cultures": ["any", "blood"], **counted},
-        {"cultures": "blood", "grew": ["any", "none", "Escherichia", "contaminant"], **counted},
-        {"susceptibilities": ["any", "CRO"], "result": ["R", "S"], **counted},
+        {"cultures": "blood", "grew": ["any", "none", "Escherichia", "contaminant", "gram_negative"], **counted},
+        {"susceptibilities": ["any", "CRO"], "result": ["R", "S", "non_susceptible"], **counted},
         {"prescriptions": ["any", "TZP", "carbapenem"], "state": ["started", "running"], **counted},
         {"words": "pneumonia", "typos": 1, "negations": "no", **counted},
     ]

@@ -9,8 +9,9 @@ import pytest
 from fedward_client.features import batches
 from fedward_client.features.matrix import feature_matrix
 from fedward_shared.features import FeatureSchema
-from fedward_shared.features.columns import Aggregate, Trait
+from fedward_shared.features.columns import Attribute, DaysBack, Score, Trait
 from fedward_shared.features.tags import diagnosis_tags, drug_tags, organism_tags, procedure_tags
+from fedward_shared.features.windows import Eventful
 from fedward_shared.vocabulary.concepts import CONCEPTS
 
 HOUR = 3_600_000_000
@@ -36,6 +37,10 @@ def slow_aggregate(take, points, t, bounds):
     mean = statistics.fmean(y)
     levels = {"last": y[-1], "first": y[0], "min": min(y), "max": max(y), "mean": mean}
     return (levels | {"hours_since": -x[-1] / HOUR, "deviation": y[-1] - mean})[take]
+
+
+def grown(row):
+    return () if row["organism"] == "unknown" else {*organism_tags(row["organism"]), f"gram_{row['gram']}"}
 
 
 class Twin:
@@ -98,7 +103,7 @@ class Twin:
             ended = [r for r in self.seen(kind) if r["kind"] == key and r["end"] is not None and r["end"] < self.t]
             return sorted((row["end"], (row["end"] - row["time"]) / HOUR) for row in ended)
         if kind == "cultures":
-            rows = [r for r in self.seen(kind) if option in organism_tags(r["organism"])] if option else self.rows[kind]
+            rows = [r for r in self.seen(kind, "replaced") if option in grown(r)] if option else self.rows[kind]
             draws = {(r["time"], r["culture"], r["specimen"]) for r in rows if key in ("any", r["specimen"])}
             return sorted((time, 1) for time, *_ in draws)
         if kind in ("diagnoses", "codes"):
@@ -106,18 +111,37 @@ class Twin:
             rows = [r for r in self.seen("diagnoses") if r["time"] < self.admission and r["stay"] not in unended]
         else:
             rows = self.seen("notes" if kind == "words" else kind, "end" if option == "running" else None)
+            rows = [row for row in rows if row.get("replaced") is None or row["replaced"] >= self.t]
         test = {
             "diagnoses": lambda row: key in diagnosis_tags(row["code"], row["edition"]),
             "codes": lambda row: row["code"].startswith(key) and ("9" in row["edition"]) == ("9" in option),
             "procedures": lambda row: key in procedure_tags(row["group"]),
-            "susceptibilities": lambda row: key in drug_tags(row["drug"]) and row["result"] == option,
+            "susceptibilities": lambda row: (
+                key in drug_tags(row["drug"])
+                and option in (row["result"], {False: "non_susceptible"}.get(row["susceptible"]))
+            ),
             "prescriptions": lambda row: key in drug_tags(row["drug"]),
             "words": lambda row: row["text"] in ("Pneumonia, left base", "pnuemonia"),
         }[kind]
         return [(row["time"], 1) for row in rows if test(row)]
 
+    def edge(self, edge):
+        if isinstance(edge, Eventful):
+            ages = {-((time - self.t) // edge.step) for source in edge.sources for time, _ in self.points(source)}
+            return self.t - max([0, *sorted(ages)[: edge.back]]) * edge.step
+        return self.admission if edge == "admission" else self.t - edge
+
+    def value(self, column):
+        if isinstance(column, DaysBack):
+            start, end = map(self.edge, column.window)
+            return (self.t - start) / HOUR / 24 if start < end else NAN
+        if isinstance(column, Attribute):
+            texts = [None] + [row["value"] for row in self.seen("attributes") if row["name"] == column.name]
+            return ({"Tap": 0, "well": 1} if column.categories else {"4": 4, "7": 7}).get(texts[-1], NAN)
+        return self.trait(column.name) if isinstance(column, Trait) else self.aggregate(column)
+
     def inside(self, source, window):
-        start, end = (self.admission if edge == "admission" else self.t - edge for edge in window)
+        start, end = map(self.edge, window)
         return [point for point in self.points(source) if start <= point[0] < end]
 
     def aggregate(self, column):
@@ -140,6 +164,8 @@ class Twin:
             "age": self.age,
             "sex": {"female": 0, "male": 1, None: NAN}[self.person["sex"]],
             "setting": 2 if "icu" in kinds else 0 if "emergency" in kinds else 1 if kinds else NAN,
+            "onset": self.t - self.admission > 48 * HOUR,
+            "days_since_admission": (self.t - self.admission) / HOUR / 24,
             "urgent": NAN if urgent is None else urgent,
             "ward": {"sicu": 0, "MICU": 1}.get(self.current(lambda row: row["ward"]).get("ward"), NAN),
             "hours_before_icu": (self.start("icu") - self.start("hospital")) / HOUR,
@@ -154,8 +180,8 @@ def test_every_column_equals_its_slow_twin(seed, untidy, records_of, every_kind)
     matrix = feature_matrix(schema, records_of(facts), patients, times.astype("datetime64[us]"))
     twins = [Twin(facts, patient, int(t)) for patient, t in zip(patients, times, strict=True)]
     for values, (name, column) in zip(matrix, schema.definitions.items(), strict=True):
-        if isinstance(column, Aggregate | Trait):
-            slow = [twin.trait(column.name) if isinstance(column, Trait) else twin.aggregate(column) for twin in twins]
+        if not isinstance(column, Score):
+            slow = [twin.value(column) for twin in twins]
             np.testing.assert_allclose(values, np.array(slow, float), rtol=1e-6, atol=1e-6, err_msg=name)
     missing = np.isnan(matrix)
     assert (matrix.view(np.uint32)[missing] == np.float32(np.nan).view(np.uint32)).all()
@@ -167,7 +193,8 @@ def test_batches_and_chunks_change_nothing(untidy, records_of, every_kind, monke
     cases = np.repeat(np.arange(3), 20), (np.tile(np.arange(20), 3) * 3 * HOUR).astype("datetime64[us]")
     whole = feature_matrix(schema, records, *cases)
     monkeypatch.setattr(batches, "BATCH_CASES", 7)
-    chunked = {name: table.from_batches(table.to_batches(4), table.schema) for name, table in vars(records).items()}
+    tables = {name: table for name, table in vars(records).items() if name != "setting"}
+    chunked = {name: table.from_batches(table.to_batches(4), table.schema) for name, table in tables.items()}
     assert feature_matrix(schema, type(records)(**chunked), *cases).tobytes() == whole.tobytes()
     assert feature_matrix(schema, records, cases[0][:0], cases[1][:0]).shape == (len(schema.columns), 0)
 

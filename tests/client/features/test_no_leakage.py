@@ -5,7 +5,7 @@ import pytest
 
 from fedward_client.features.matrix import feature_matrix
 from fedward_shared.features import FeatureSchema
-from fedward_shared.features.entries import ENTRIES
+from fedward_shared.features.schema import ENTRIES
 
 HOUR = 3_600_000_000
 ENDINGS = ("end", "replaced", "death")
@@ -17,7 +17,7 @@ def as_it_stood(facts, t):
     def seen(table, row):
         row = row | {key: None for key in ENDINGS if row.get(key) is not None and row[key] >= t}
         if table == "cultures" and row["time"] < t <= row["known"]:  # Drawn, and still pending.
-            return [row | {"organism": None, "known": t}]
+            return [row | {"organism": "unknown", "known": t}]
         return [row] if table == "patients" or row["known"] < t else []
 
     return {table: [one for row in rows for one in seen(table, row)] for table, rows in facts.items()}

@@ -7,18 +7,17 @@ import pyarrow.compute as pc
 
 from fedward_client.features.batches import ADULT_YEARS
 from fedward_client.records.model import Records
-from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, rows_with
+from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, ages, rows_with
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.sepsis.coding import coded_spells, sepsis_diagnoses
 from fedward_client.tasks.sepsis.onsets import final_values, qsofa_onsets, sepsis3_onsets, source_onsets
 from fedward_client.tasks.sepsis.utility import alarm_gains
 from fedward_client.tasks.spells import Spells, present
-from fedward_shared.arrays import Bools, Doubles
+from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.tasks.sepsis_warning import Label, SepsisWarning
 
 _ON_ARRIVAL = 48 * HOUR  # A patient whose onset was this shortly before a spell arrives with sepsis.
-_YEAR = 8766 * HOUR
 
 # The tables that each label needs, and the concepts among the observations.
 _NEEDS: dict[Label, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -59,14 +58,9 @@ def _grid(task: SepsisWarning, spells: Spells) -> Posed:
     return Posed(cases, notes=(note,) if long else ())
 
 
-def _ages(cases: Events, records: Records) -> Doubles:
-    years: Doubles = (cases.times - records.patients["birth"].to_numpy()[cases.patients]) / _YEAR
-    return years
-
-
 def _eligible(posed: Posed, task: SepsisWarning, records: Records) -> Posed:
     if youngest := task.min_age_years:
-        posed = posed.without(_ages(posed.cases, records) < youngest, f"the patient is under {youngest}")
+        posed = posed.without(ages(posed.cases, records) < youngest, f"the patient is under {youngest}")
     if complete := task.complete:
         patients, times = posed.cases.patients, posed.cases.times
         known = (Events.of(rows_with(records.observations, "concept", name), "known") for name in complete.concepts)
@@ -88,7 +82,7 @@ def _with_labels(posed: Posed, task: SepsisWarning, records: Records, spells: Sp
         )
     _check_needs(records, scored, label, task.second_label)
     if label in ("sepsis-3", "qsofa"):
-        children = _ages(posed.cases, records) < ADULT_YEARS
+        children = ages(posed.cases, records) < ADULT_YEARS
         posed = posed.without(children, f"the label `{label}` is not defined under the age of {ADULT_YEARS}")
     spell = spells.holding(posed.cases)
     if task.second_label:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fedward_client.features.scores import score
-from fedward_client.records.model import ArrowTable, Records
+from fedward_client.records.model import ArrowTable, Records, final
 from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, is_one_of, rows_with, whole_hour
 from fedward_client.tasks.suspicion import suspicion_times
 from fedward_client.words import mentions
@@ -14,8 +14,7 @@ _SOFA_HOURS = np.arange(-48, 25) * HOUR  # Around the suspicion.
 
 
 def final_values(records: Records, concept: str) -> ArrowTable:
-    values = rows_with(records.observations, "concept", concept)
-    return values.filter(pc.is_null(values["replaced"]))
+    return final(rows_with(records.observations, "concept", concept))
 
 
 def source_onsets(records: Records) -> Events:
@@ -29,7 +28,8 @@ def sepsis3_onsets(records: Records) -> Events:
     ricu. The onset is the earlier of the rise and the suspicion, as in the PhysioNet 2019 challenge, so that a case
     before the onset sees neither.
     """
-    systemic = records.prescriptions.filter(pc.invert(is_one_of(records.prescriptions["route"], "other")))
+    prescriptions = final(records.prescriptions)
+    systemic = prescriptions.filter(pc.invert(is_one_of(prescriptions["route"], "other")))
     suspected = Events.distinct(systemic["patient"].to_numpy(), suspicion_times(systemic, records.cultures))
     suspicions = suspected.times[:, None]
     hours = whole_hour(suspicions) + _SOFA_HOURS

@@ -1,0 +1,1 @@
+"""The tasks whose cases are cultures: `bloodstream-infection` and `susceptibility`."""

@@ -1,0 +1,51 @@
+"""The cases of `bloodstream-infection`: each adult inpatient's blood culture episodes, at their first draw."""
+
+import numpy as np
+
+from fedward_client.records.model import Records, as_known, final
+from fedward_client.tasks.cultures.episodes import Episodes, only_dates
+from fedward_client.tasks.cultures.isolates import isolates
+from fedward_client.tasks.events import DAY, INSTANT, Events, ages
+from fedward_client.tasks.posed import Posed
+from fedward_client.tasks.spells import arrivals
+from fedward_shared.arrays import Bools
+from fedward_shared.errors import FedwardError
+from fedward_shared.tasks.bloodstream_infection import BloodstreamInfection
+
+
+def bloodstream_cases(task: BloodstreamInfection, records: Records, labelled: bool) -> Posed:
+    episodes = Episodes.of(records, ["blood"], task.episode_hours)
+    if not len(episodes.opened):
+        raise FedwardError("no culture's specimen is blood. Map the specimens' names in the source.")
+    excluded = _excluded(task, records, episodes)
+    if not labelled:
+        return Posed(episodes.opened).without_each(excluded)
+    reported = final(episodes.cultures)
+    positive, unknown = np.zeros(len(episodes.opened), np.bool_), ~episodes.having(reported)
+    for episode, grown in isolates(episodes, reported).items():
+        positive[episode] = any(isolate.is_pathogen for isolate in grown)
+        unknown[episode] = not positive[episode]
+    excluded["a result is pending, or what grew has no name that is mapped"] = unknown
+    return Posed(episodes.opened, labels=positive.view(np.uint8)).without_each(excluded)
+
+
+def bloodstream_cases_at(task: BloodstreamInfection, records: Records, at: np.datetime64) -> Posed:
+    """Return the episodes whose answer is still awaited, each at its own first draw."""
+    episodes = Episodes.of(records, ["blood"], task.episode_hours, at)
+    awaited = episodes.awaited(at) & ~(records.patients["death"].to_numpy()[episodes.opened.patients] < at)
+    for episode, grown in isolates(episodes, as_known(episodes.cultures, at)).items():
+        awaited[episode] &= not any(isolate.is_pathogen for isolate in grown)
+    excluded = {reason: marked[awaited] for reason, marked in _excluded(task, records, episodes).items()}
+    return Posed(episodes.opened[awaited]).without_each(excluded)
+
+
+def _excluded(task: BloodstreamInfection, records: Records, episodes: Episodes) -> dict[str, Bools]:
+    """A draw at the very start or end of a stay is within it. One with only a date may be at its day's end."""
+    opened = episodes.opened
+    dated = Events.of(episodes.cultures.filter(only_dates(episodes.cultures)))
+    latest = opened.times + np.where(dated.first_from(opened.patients, opened.times) == opened.times, DAY, INSTANT)
+    began = [arrivals(records, task.stays, opened.patients, times) for times in (opened.times, latest)]
+    return {
+        f"the patient is under {task.min_age_years}": ages(opened, records) < task.min_age_years,
+        f"the patient was in no stay of kind {' or '.join(task.stays)}": np.isnat(began).all(axis=0),
+    }

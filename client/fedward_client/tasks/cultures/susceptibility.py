@@ -1,0 +1,67 @@
+"""The cases of `susceptibility`: culture episodes at their first draw, labelled where a pathogen grew."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedward_client.case_table import UNKNOWN
+from fedward_client.records.model import Records, as_known, final
+from fedward_client.tasks.cultures.antibiogram import isolate_extras
+from fedward_client.tasks.cultures.episodes import INCUBATION, Episodes
+from fedward_client.tasks.cultures.isolates import Isolate, all_of, any_of, isolates
+from fedward_client.tasks.posed import Posed
+from fedward_shared.errors import FedwardError
+from fedward_shared.tasks.susceptibility import Susceptibility
+
+
+def susceptibility_cases(task: Susceptibility, records: Records, labelled: bool) -> Posed:
+    """Without labels every episode is a case, since nobody knows at the draw which will grow a pathogen."""
+    episodes = Episodes.of(records, task.specimens, task.episode_hours)
+    if not len(episodes.opened):
+        raise FedwardError(f"no culture's specimen is {' or '.join(task.specimens)}. Map their names in the source.")
+    if not labelled:
+        return Posed(episodes.opened)
+    results = final(records.susceptibilities)
+    found = isolates(episodes, final(episodes.cultures), results, records.setting.breakpoints)
+    found = {episode: found[episode] for episode in sorted(found) if any(one.is_pathogen for one in found[episode])}
+    answers = [[UNKNOWN if one is None else one for one in _outcomes(task, grown)] for grown in found.values()]
+    outcomes = np.array(answers, np.uint8).reshape(len(found), len(task.outcome_names)).T.copy()
+    notes = [
+        f"`{name}` is not known in {count:,} of {len(found):,} cases, which its model leaves out."
+        for name, count in zip(task.outcome_names, (outcomes == UNKNOWN).sum(axis=1), strict=True)
+        if count
+    ]
+    if unread := results["susceptible"].null_count:
+        notes.append(f"{unread:,} results of I count as untested. Give `breakpoints`, eucast or clsi, in site.yaml.")
+    extras = {f"outcome {name}": values for name, values in zip(task.outcome_names, outcomes, strict=True)}
+    return Posed(
+        episodes.opened[np.isin(np.arange(len(episodes.opened)), list(found))],
+        labels=(outcomes[0] == 1).view(np.uint8),
+        extras=extras | isolate_extras(list(found.values())),
+        notes=tuple(notes),
+    )
+
+
+def susceptibility_cases_at(task: Susceptibility, records: Records, at: np.datetime64) -> Posed:
+    """Return the episodes whose growth or its testing is still awaited, each at its own first draw."""
+    episodes = Episodes.of(records, task.specimens, task.episode_hours, at)
+    awaited = episodes.awaited(at)
+    known = as_known(episodes.cultures, at), as_known(records.susceptibilities, at)
+    for episode, grown in isolates(episodes, *known, records.setting.breakpoints).items():
+        awaited[episode] |= any(_covers(regimen, grown) is None for regimen in task.regimens)
+    living = ~(records.patients["death"].to_numpy()[episodes.opened.patients] < at)
+    return Posed(episodes.opened[awaited & living & (episodes.opened.times >= at - INCUBATION)])
+
+
+def _covers(regimen: Sequence[str], grown: Sequence[Isolate]) -> bool | None:
+    """Every isolate must be susceptible to one of the drugs. A drug that was not tested is unknown."""
+    return all_of(any_of(isolate.results.get(drug) for drug in regimen) for isolate in grown)
+
+
+def _outcomes(task: Susceptibility, grown: Sequence[Isolate]) -> list[bool | None]:
+    """In the order of `task.outcome_names`."""
+    grams = {isolate.gram for isolate in grown}
+    covered = [_covers(regimen, grown) for regimen in task.regimens]
+    covered += [any_of(covered)] * (len(covered) > 1)
+    negative = grams == {"negative"} if grams in ({"negative"}, {"positive"}) else None
+    return [negative, *(None if one is None else not one for one in covered)]

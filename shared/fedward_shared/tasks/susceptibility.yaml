@@ -1,0 +1,14 @@
+features:
+  - patient: [age, sex, setting, onset, days_since_admission]
+  - {values: weight_for_age, window: 30d}
+  - {stays: hospital, window: 1y, take: [count, hours]}
+  - {stays: icu, window: 1y}
+  - {procedures: [surgical, central_line, urinary_catheter, ventilation], window: 30d, take: any}
+  - {diagnoses: [infection, cancer, diabetes, chronic_lung_disease], take: any}
+  - {prescriptions: any, window: [21d, 1y]}
+  - {prescriptions: [cephalosporin_3, penicillin_with_inhibitor, carbapenem, fluoroquinolone], window: 1y, take: any}
+  - {cultures: any, grew: [gram_negative, gram_positive], window: 1y, take: any}
+  - {susceptibilities: [AMP, GEN, CRO, carbapenem], result: [non_susceptible, susceptible], window: 1y, take: any}
+
+models:
+  trees: {kind: boosted-trees}
