@@ -20,10 +20,14 @@ _BETA_LACTAMS = {code for code, drug in DRUGS.items() if (drug.atc or "").starts
 
 @dataclass(frozen=True)
 class Isolate:
-    """Growth that is not a contaminant. `organism` is a name in `ORGANISMS`, OTHER or UNRESOLVED."""
+    """Growth that is not a contaminant. `organism` is a name in `ORGANISMS`, OTHER or UNRESOLVED.
+
+    `results` are those `reported`, with expected resistance laid over them.
+    """
 
     organism: str
     gram: str | None
+    reported: Results
     results: Results
 
     @property
@@ -88,9 +92,9 @@ def _isolates(
         matching = own.values() if row["isolate"] is None else [own.get(row["isolate"], own.get(None, {}))]
         for results in matching or [{}]:
             if organism:
-                yield Isolate(name, organism.gram, _with_expected(name, results, breakpoints))
+                yield Isolate(name, organism.gram, results, _with_expected(name, results, breakpoints))
             else:
-                yield Isolate(name, None if name == UNRESOLVED else row["gram"], results)
+                yield Isolate(name, None if name == UNRESOLVED else row["gram"], results, results)
 
 
 def _with_expected(name: str, results: Results, breakpoints: str | None) -> Results:

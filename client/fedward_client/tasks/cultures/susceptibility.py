@@ -1,17 +1,23 @@
 """The cases of `susceptibility`: culture episodes at their first draw, labelled where a pathogen grew."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedward_client.case_table import UNKNOWN
 from fedward_client.records.model import Records, as_known, final
-from fedward_client.tasks.cultures.antibiogram import isolate_extras
 from fedward_client.tasks.cultures.episodes import INCUBATION, Episodes
 from fedward_client.tasks.cultures.isolates import Isolate, all_of, any_of, isolates
 from fedward_client.tasks.posed import Posed
 from fedward_shared.errors import FedwardError
 from fedward_shared.tasks.susceptibility import Susceptibility
+from fedward_shared.vocabulary.drugs import DRUGS
+from fedward_shared.vocabulary.organisms import ORGANISMS
+
+_SPECIES_A_CASE = 8  # The same at every site, so that cases can be pooled. No blood culture grows as many.
+_ORGANISM_CODES = {name: code for code, name in enumerate(ORGANISMS)}
 
 
 def susceptibility_cases(task: Susceptibility, records: Records, labelled: bool) -> Posed:
@@ -37,7 +43,7 @@ def susceptibility_cases(task: Susceptibility, records: Records, labelled: bool)
     return Posed(
         episodes.opened[np.isin(np.arange(len(episodes.opened)), list(found))],
         labels=(outcomes[0] == 1).view(np.uint8),
-        extras=extras | isolate_extras(list(found.values())),
+        extras=extras | _for_antibiogram(list(found.values())),
         notes=tuple(notes),
     )
 
@@ -65,3 +71,18 @@ def _outcomes(task: Susceptibility, grown: Sequence[Isolate]) -> list[bool | Non
     covered += [any_of(covered)] * (len(covered) > 1)
     negative = grams == {"negative"} if grams in ({"negative"}, {"positive"}) else None
     return [negative, *(None if one is None else not one for one in covered)]
+
+
+def _for_antibiogram(episodes: Sequence[Sequence[Isolate]]) -> dict[str, NDArray[Any]]:
+    """Return each case's first isolate of every species, as reported: an inferred result would skew the shares.
+
+    `organisms` has shape (cases, 8): places in `ORGANISMS`, or -1. `susceptible` has shape (cases, 8, drugs).
+    """
+    organisms = np.full((len(episodes), _SPECIES_A_CASE), -1, np.int16)
+    susceptible = np.full((*organisms.shape, len(DRUGS)), UNKNOWN, np.uint8)
+    for case, grown in enumerate(episodes):
+        firsts = {one.organism: one.reported for one in reversed(grown) if one.organism in ORGANISMS}
+        for place, name in enumerate(list(firsts)[-_SPECIES_A_CASE:]):
+            organisms[case, place] = _ORGANISM_CODES[name]
+            susceptible[case, place] = [UNKNOWN if (one := firsts[name].get(drug)) is None else one for drug in DRUGS]
+    return {"organisms": organisms, "susceptible": susceptible}
