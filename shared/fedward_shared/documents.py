@@ -14,6 +14,8 @@ from fedward_shared.errors import FedwardError
 from fedward_shared.files import read_text
 
 MAX_BYTES = 2_000_000
+MAX_DEPTH = 40
+MAX_VALUES = 500_000  # With each alias counted as all that it stands for.
 
 
 def _known_format(number: int) -> int:
@@ -47,11 +49,11 @@ Format = Annotated[int, Field(ge=1), AfterValidator(_known_format)]
 Some = Annotated[tuple[Item, ...], BeforeValidator(as_list), AfterValidator(some_distinct)]
 
 
-class _TextLoader(yaml.SafeLoader):
+class _TextLoader(yaml.CSafeLoader):
     """Leaves every scalar but null as text, so `yes`, `007` and `1e-5` mean what their field says they mean."""
 
     yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
-        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
@@ -59,13 +61,29 @@ class _TextLoader(yaml.SafeLoader):
         for key, _ in node.value:
             if key.tag.endswith(":null"):  # As a key, NULL is a name, such as a site's code.
                 key.tag = self.DEFAULT_SCALAR_TAG
+        own, seen = [key for key, _ in node.value], set()  # Before `<<` adds those that these override.
         mapping = super().construct_mapping(node, deep)
-        seen = set()
-        for key, _ in node.value:
+        for key in own:
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(key.value)
         return mapping
+
+
+def _check_size(text: str) -> None:
+    """Walk the file without building it, since a few lines of aliases can stand for billions of values."""
+    opened, sizes, values = list[tuple[str | None, int]](), dict[str | None, int](), 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_VALUES  # Until it ends, an alias to it would hold itself.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or values > MAX_VALUES:
+            limit = f"{MAX_DEPTH} levels" if len(opened) > MAX_DEPTH else f"{MAX_VALUES:,} values, aliases included"
+            raise yaml.MarkedYAMLError(problem=f"a file can have at most {limit}", problem_mark=event.start_mark)  # type: ignore[arg-type]
 
 
 class Section(BaseModel):
@@ -113,11 +131,12 @@ class Section(BaseModel):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            data = yaml.load(read_text(path, MAX_BYTES), _TextLoader)
+            _check_size(text := read_text(path, MAX_BYTES))
+            data = yaml.load(text, _TextLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise FedwardError(f"{path}: line {line}: {error.problem}. Correct the YAML there.") from None
-        except (yaml.YAMLError, RecursionError):
+        except (yaml.YAMLError, ValueError, KeyError, AttributeError):  # The last three come from tags such as !!int.
             raise FedwardError(f"{path}: this is not a YAML file that can be read. Check the path.") from None
         return cls.parse(data, str(path))
 

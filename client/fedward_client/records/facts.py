@@ -13,10 +13,10 @@ from fedward_client.records.names import UNKNOWN, described_stain, no_result
 from fedward_client.records.numbers import BLANK, BOUND, NUMBER
 from fedward_client.records.ordering import WITHDRAWN
 from fedward_client.records.rows import UNREADABLE_TIME, Rows
-from fedward_client.records.times import Instants
 from fedward_client.records.units import unit_key
 from fedward_client.tables.cells import MISSING
 from fedward_client.tables.files import Column
+from fedward_client.tables.times import Instants
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError
 from fedward_shared.vocabulary.organisms import ORGANISMS

@@ -1,7 +1,7 @@
 """An export's files, as SQL."""
 
 import codecs
-import csv
+import contextlib
 import difflib
 import glob
 import gzip
@@ -10,9 +10,9 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,7 +21,7 @@ import pyarrow.parquet
 from bs4 import UnicodeDammit
 
 from fedward_client.records.source import Input, Source
-from fedward_client.tables.files import DELIMITERS, HEADER_SEARCH, find_header, open_sheet
+from fedward_client.tables.files import Header, find_header, open_sheet
 from fedward_shared.errors import FedwardError
 from fedward_shared.table import fold
 
@@ -41,13 +41,6 @@ class Piece:
     sql: str
     columns: Sequence[str]
     place: str
-
-
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    names: tuple[str, ...]
-    header_lines: int
 
 
 def literal(text: object) -> str:
@@ -177,7 +170,7 @@ class Stage:
     def _texts(self, files: Sequence[Path], entry: Input) -> list[Piece]:
         # DuckDB spends over a millisecond on opening each file, so small ones with one layout are joined first.
         pieces: list[Piece] = []
-        joined: dict[_Layout, Path] = {}
+        joined: dict[Header, Path] = {}
         expected = frozenset(map(fold, entry.declared))
         for file in files:
             try:
@@ -189,7 +182,7 @@ class Stage:
                 text, encoding = _decode(head, whole)
                 layout = _layout(text, expected, file)
                 if len(files) > 1 and whole and (rows := _named_rows(text, layout, file)) is not None:
-                    shape = replace(layout, header_lines=0)
+                    shape = layout._replace(rows_above=-1)
                     if shape not in joined:
                         joined[shape] = next(self._names)
                         pieces.append(_csv(joined[shape], shape, file, named=True))
@@ -201,7 +194,7 @@ class Stage:
                 tidy = tidy and not re.search(r"\n +\r?\n", text)
                 path = file if tidy else self._recoded(file, encoding)
                 pieces.append(_csv(path, layout, file, quoted=entry.quoted == "always" or layout.delimiter != "\t"))
-            except (OSError, EOFError, zlib.error, csv.Error, UnicodeError):
+            except (OSError, EOFError, zlib.error, UnicodeError):
                 raise _damaged(file) from None
         return pieces
 
@@ -236,38 +229,34 @@ def _decode(head: bytes, whole: bool) -> tuple[str, str]:
     return read.unicode_markup or "", "utf-8-sig" if read.original_encoding == "utf-8" else str(read.original_encoding)
 
 
-def _layout(text: str, expected: frozenset[str], file: Path) -> _Layout:
-    first = _first_line_layout(text[:20_000].partition("\n")[0], expected)
-    layout = first or _search(text[:200_000], expected)
+def _layout(text: str, expected: frozenset[str], file: Path) -> Header:
+    layout = _first_line_layout(text.partition("\n")[0], expected) or find_header(text, expected, file)
     if not layout.names:
         raise FedwardError(f"{file}: the file is empty. Export it again, or remove it.")
     return layout
 
 
 @lru_cache(maxsize=64)
-def _first_line_layout(line: str, expected: frozenset[str]) -> _Layout | None:
+def _first_line_layout(line: str, expected: frozenset[str]) -> Header | None:
     """The usual case, remembered, since an export can be tens of thousands of files with one header."""
-    layout = _search(line, expected)
-    return layout if len(expected & set(map(fold, layout.names))) > 2 else None
+    with contextlib.suppress(FedwardError):  # The search of the whole top names the file.
+        layout = find_header(line, expected, Path())
+        return layout if len(expected & set(map(fold, layout.names))) > 2 else None
+    return None
 
 
-def _search(top: str, expected: frozenset[str]) -> _Layout:
-    tops = {mark: list(islice(csv.reader(io.StringIO(top, ""), delimiter=mark), HEADER_SEARCH)) for mark in DELIMITERS}
-    delimiter = max(tops, key=lambda mark: find_header(tops[mark], set(expected))[0])
-    (_, cells), header = find_header(tops[delimiter], set(expected))
-    return _Layout(delimiter, tuple(name.strip() for name in tops[delimiter][header]) if cells else (), header + 1)
-
-
-def _named_rows(text: str, layout: _Layout, file: Path) -> str | None:
+def _named_rows(text: str, layout: Header, file: Path) -> str | None:
     """Return a file's rows, each led by the file's name, or None if they are not simply one a line."""
-    lines = [line for line in text.replace("\r\n", "\n").replace("\r", "\n").split("\n")[layout.header_lines :] if line]
+    lines = [
+        line for line in text.replace("\r\n", "\n").replace("\r", "\n").split("\n")[layout.rows_above + 1 :] if line
+    ]
     if '"' in text or any(line.count(layout.delimiter) != len(layout.names) - 1 for line in lines):
         return None
     lead = identifier(str(file)) + layout.delimiter
     return lead + f"\n{lead}".join(lines) + "\n" if lines else ""
 
 
-def _csv(path: Path, layout: _Layout, file: Path, named: bool = False, quoted: bool = True) -> Piece:
+def _csv(path: Path, layout: Header, file: Path, named: bool = False, quoted: bool = True) -> Piece:
     """If `named`, each row of `path` starts with the name of the file that it came from."""
     places = range(-named, len(layout.names))
     columns = ", ".join(f"'c{place}': 'VARCHAR'" for place in places)
@@ -276,7 +265,7 @@ def _csv(path: Path, layout: _Layout, file: Path, named: bool = False, quoted: b
         cells.append(f"""{'"c-1"' if named else literal(file)} AS {FILENAME}""")
     quote = literal('"' * quoted)
     options = (
-        f"auto_detect=false, header=false, skip={layout.header_lines}, delim={literal(layout.delimiter)}, "
+        f"auto_detect=false, header=false, skip={layout.rows_above + 1}, delim={literal(layout.delimiter)}, "
         f"quote={quote}, escape={quote}, columns={{{columns}}}, hive_partitioning=false, "
         f"compression={'gzip' if path.suffix.lower() == '.gz' else 'none'!r}"
     )

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedward_client.tables.times import TIME as TIME
+
 ArrowTable = Any  # pyarrow ships no types.
 
-TIME = pa.timestamp("us")  # UTC, without a zone.
 NAME = pa.dictionary(pa.int16(), pa.string())  # A name from the shared vocabulary.
 TEXT = pa.string()
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from fedward_client.tables.source import SITE_FILE
+from fedward_client.tables.source import SITE_FILE, DateOrder
 from fedward_shared.documents import Format, Section
 from fedward_shared.errors import FedwardError
 from fedward_shared.table import Text
@@ -108,7 +108,7 @@ class Source(Section):
         default_factory=dict
     )
     time_zone: Annotated[Text, AfterValidator(_known_zone)] | None = None
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     delay_hours: dict[Text, Hours] = Field(default_factory=dict)
     breakpoints: Annotated[Literal["eucast", "clsi"], BeforeValidator(lambda name: str(name).lower())] | None = None

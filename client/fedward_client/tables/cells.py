@@ -1,9 +1,9 @@
 """What the cells of a column mean: numbers, categories, or nothing."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -29,6 +29,7 @@ _WITH_MARK = {
     for mark, group in [(".", ","), (",", ".")]
 }
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf, "none": np.nan} | dict.fromkeys(MISSING, np.nan)
+_GAPS = [spelt for gap in (*MISSING, "none") for spelt in (gap, gap.upper(), gap.title())]
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
 
 
@@ -58,19 +59,23 @@ def distinct(column: Column) -> tuple[list[str], Ints]:
     return distinct(as_text(column))
 
 
-def plain_numbers(column: Column) -> Any | None:
+def plain_numbers(column: Column, mark: str = ".") -> Any | None:
     """Return the column as an array of floats if nothing in it needs a closer look. This is the fast path."""
     kind = column.type
     if pa.types.is_floating(kind):
         return np.asarray(column)
     if is_text(column):
-        column = pc.if_else(pc.is_in(column, pa.array(["NA", "NULL", "?"], kind)), None, column)
+        column = pc.if_else(pc.is_in(column, pa.array(_GAPS, kind)), None, column)
+        if mark == ",":
+            if pc.any(pc.match_substring(column, ".")).as_py():
+                return None
+            column = pc.replace_substring(column, ",", ".")
     elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind)):
         return None
-    try:
-        return np.asarray(column.cast(pa.float64(), safe=False))
-    except pa.ArrowInvalid:
-        return None
+    for trim in (False, True):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return np.asarray((pc.utf8_trim_whitespace(column) if trim else column).cast(pa.float64(), safe=False))
+    return None
 
 
 def readings(text: str) -> dict[str, float]:
@@ -93,17 +98,9 @@ def proves_decimal(column: Column, mark: str) -> bool:
     """Whether some cell is a number only if `mark` is the decimal mark."""
     if not is_text(column):
         return False
-    texts = column.filter(pc.match_substring(column, mark)).unique().to_pylist()
-    return any(list(readings(text.strip())) == [mark] for text in texts)
-
-
-def moment(text: str) -> datetime | None:
-    """Read an ISO 8601 date or time. One with a zone is moved to UTC."""
-    try:
-        time = datetime.fromisoformat(text.replace("/", "-"))
-    except ValueError:
-        return None
-    return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    marked = column.filter(pc.match_substring(column, mark))
+    samples = (part.unique().to_pylist() for part in (marked[:100], marked))
+    return any(list(readings(text.strip())) == [mark] for texts in samples for text in texts)
 
 
 def loose(text: str) -> str:

@@ -1,13 +1,16 @@
 """CSV, TSV, Parquet, workbooks and data frames behind one face: named columns of Arrow values."""
 
+import contextlib
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from fedward_shared.arrays import Bools
+from fedward_shared.arrays import Bools, Ints
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import read_text
 from fedward_shared.table import fold
@@ -26,7 +29,9 @@ if TYPE_CHECKING:
 MAX_TEXT_BYTES = 8_000_000_000
 MAX_WORKBOOK_BYTES = 200_000_000
 HEADER_SEARCH = 20  # Titles and notes may fill this many rows above the header.
-DELIMITERS = ",;\t|"
+HEADER_CHARACTERS = 2_000_000  # Those rows and the header, together.
+MAX_COLUMNS = 50_000
+_DELIMITERS = ",;\t|"
 
 Column = Any  # An Arrow array or chunked array; pyarrow ships no types.
 
@@ -38,15 +43,22 @@ class Sheet:
     names: Sequence[str]
     rows: int
     read: Callable[[int], Column]
-    row_numbers: Sequence[int]
+    row_numbers: range | Ints
 
     def find(self, name: str) -> int | None:
         """Return where the column is: by its exact name, or else by its name in other letter case or spacing."""
-        found = [i for i, own in enumerate(self.names) if own == name]
-        found = found or [i for i, own in enumerate(self.names) if fold(own) == fold(name)]
+        alike = self._places.get(fold(name), [])
+        found = [i for i in alike if self.names[i] == name] or alike
         if len(found) > 1:
             raise FedwardError(f"{len(found)} columns have this name. Remove or rename all but one.")
         return found[0] if found else None
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for i, name in enumerate(self.names):
+            places[fold(name)].append(i)
+        return places
 
     def locate(self, marked: Bools) -> str:
         """Say where some cells are without showing them, since a cell can be a patient's value."""
@@ -101,24 +113,53 @@ def _from_parquet(path: Path, _: set[str]) -> Sheet:
     return Sheet(names, file.metadata.num_rows, read, range(1, file.metadata.num_rows + 1))
 
 
-def find_header(rows: Sequence[Sequence[str]], expected: set[str]) -> tuple[tuple[int, int], int]:
+def _best_row(rows: Sequence[Sequence[str]], expected: Set[str]) -> tuple[tuple[int, int], int]:
     """Return how well the likeliest header fits, and its place: most expected names, then most cells, then first."""
     fits = [(len({fold(cell) for cell in row} & expected), sum(bool(cell.strip()) for cell in row)) for row in rows]
     best = max(fits, default=(0, 0))
     return best, fits.index(best) if fits else 0
 
 
+class Header(NamedTuple):
+    """`rows_above` counts titles and notes. `names` is empty if the text is."""
+
+    delimiter: str
+    names: tuple[str, ...]
+    rows_above: int
+
+
+def _top_rows(top: str, delimiter: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    # Under the wrong delimiter a wide row is one cell, which can be too long for the parser.
+    with contextlib.suppress(csv.Error):
+        rows.extend(islice(csv.reader(io.StringIO(top, ""), delimiter=delimiter), HEADER_SEARCH))
+    return rows
+
+
+def find_header(text: str, expected: Set[str], path: Path) -> Header:
+    """`expected` names some columns, in their folded form."""
+    top = text[:HEADER_CHARACTERS]
+    if "\0" in top:
+        raise _unreadable(path)
+    tops = {mark: _top_rows(top, mark) for mark in _DELIMITERS}
+    fits = {mark: _best_row(rows, expected) for mark, rows in tops.items()}
+    delimiter = max(fits, key=lambda mark: fits[mark][0])
+    (_, cells), row = fits[delimiter]
+    if not cells and top.strip(f'{_DELIMITERS} "\r\n'):
+        raise _unreadable(path)
+    if cells and len(tops[delimiter][row]) > MAX_COLUMNS:
+        raise FedwardError(
+            f"{path}: a table can have at most {MAX_COLUMNS:,} columns. Export only those that are used."
+        )
+    return Header(delimiter, tuple(name.strip() for name in tops[delimiter][row]) if cells else (), row)
+
+
 def _from_text(path: Path, expected: set[str]) -> Sheet:
     text = read_text(path, MAX_TEXT_BYTES)
-    top = text[:2_000_000]
-    tops = {mark: list(islice(csv.reader(io.StringIO(top, ""), delimiter=mark), HEADER_SEARCH)) for mark in DELIMITERS}
-    delimiter = max(tops, key=lambda mark: find_header(tops[mark], expected)[0])
-    (_, cells), header = find_header(tops[delimiter], expected)
-    if not cells:
+    (delimiter, names, header), uneven = find_header(text, expected, path), []
+    if not names:
         raise FedwardError(f"{path}: the file is empty. Export it again.")
-    names, uneven = tops[delimiter][header], []
-    lines = csv.reader(remainder := io.StringIO(top, ""), delimiter=delimiter)
-    list(islice(lines, header))
+    list(islice(csv.reader(remainder := io.StringIO(text[:HEADER_CHARACTERS], ""), delimiter=delimiter), header))
 
     def note_uneven(row: Any) -> str:
         if row.text.strip(delimiter + ' "'):
@@ -164,7 +205,7 @@ def _from_workbook(path: Path, expected: set[str]) -> Sheet:
     except python_calamine.CalamineError:
         raise _unreadable(path) from None
     headers = {
-        name: find_header([list(map(_text, row)) for row in rows[:HEADER_SEARCH]], expected)
+        name: _best_row([list(map(_text, row)) for row in rows[:HEADER_SEARCH]], expected)
         for name, rows in pages.items()
     }
     page = max(headers, key=lambda name: headers[name][0])
@@ -192,6 +233,4 @@ def _from_cells(names: Sequence[str], table: Any, first_row: int) -> Sheet:
         if blank.any():
             blank &= np.asarray(pc.fill_null(pc.utf8_is_space(column), True))
     table = table.filter(~blank) if blank.any() else table
-    return Sheet(
-        [name.strip() for name in names], len(table), table.column, (np.flatnonzero(~blank) + first_row).tolist()
-    )
+    return Sheet([name.strip() for name in names], len(table), table.column, np.flatnonzero(~blank) + first_row)

@@ -1,18 +1,21 @@
 """From a site's table to the study's matrix, with every problem reported by column and remedy."""
 
-import difflib
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from rapidfuzz import fuzz, process
 
 from fedward_client.case_table import CaseTable
 from fedward_client.tables import cells
 from fedward_client.tables.cells import MISSING_CODE, UNKNOWN_CODE
 from fedward_client.tables.files import Column
+from fedward_client.tables.labels import class_names
 from fedward_client.tables.source import SITE_FILE, Data, describe, open_data
+from fedward_client.tables.times import Clock
 from fedward_shared.arrays import Bins, Doubles, Floats, Ints
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.kernels import kernel
@@ -27,7 +30,7 @@ class TableReader:
     """Reads one site's table for training and for prediction alike. `notes` counts the values read as missing."""
 
     def __init__(self, data: Data, table: Table) -> None:
-        self._table, self._wanted = table, [*filter(None, [table.patient, table.time, table.label]), *table.features]
+        self._table, self._wanted = table, {*filter(None, [table.patient, table.time, table.label]), *table.features}
         self.sheet, self._renames = open_data(data, self._wanted)
         self._own_names = {name: own for own, name in self._renames.columns.items()}
         named = {*self._renames.categories, *self._renames.not_measured}
@@ -72,7 +75,7 @@ class TableReader:
                 if name in self._renames.not_measured:
                     values[:] = np.nan
                 elif feature.categories:
-                    codes = self._codes(name, feature.categories)
+                    codes = self._codes(name, feature.categories, *cells.distinct(self.column(name)))
                     values[:] = np.where(codes == MISSING_CODE, np.nan, codes)
                 else:
                     self._read_numbers(name, feature, values)
@@ -85,12 +88,15 @@ class TableReader:
         taken = place is not None and name not in self._own_names and self.sheet.names[place] != name
         return None if place is None or (taken and self.sheet.names[place] in self._wanted) else place
 
+    @cached_property
+    def _spare(self) -> dict[str, str]:
+        return {own: fold(own) for own in self.sheet.names if own not in self._wanted}
+
     def column(self, name: str) -> Column:
         if (place := self._find(name)) is not None:
             return self.sheet.read(place)
-        spare = {fold(own): own for own in self.sheet.names if own not in self._wanted}
-        close = difflib.get_close_matches(fold(name), spare, n=1, cutoff=0.7)
-        hint = f" Is it '{spare[close[0]]}'?" if close else ""
+        close = process.extractOne(fold(name), self._spare, scorer=fuzz.ratio, score_cutoff=70)
+        hint = f" Is it '{close[2]}'?" if close else ""
         never = ", or list it under `not_measured`" if name in self._table.features else ""
         raise FedwardError(f"it is missing.{hint} Add it, or name it under `columns` in {SITE_FILE}{never}.")
 
@@ -106,37 +112,27 @@ class TableReader:
         return column if pa.types.is_integer(column.type) else ids
 
     def _times(self, name: str) -> NDArray[np.datetime64]:
-        """Only the year-first spelling is read, since 01/02/2024 is two different days."""
-        texts, places = cells.distinct(self.column(name))
-        times = np.array([cells.moment(text) for text in texts], "datetime64[us]")[places]
+        column, clock = self.column(name), Clock(None, self._renames.date_order)
+        times = clock.read(column, "").start
+        if settled := clock.settle():
+            times = Clock(None, settled["date_order"]).read(column, "").start
         if np.isnat(times).any():
             where = self.sheet.locate(np.isnat(times))
-            raise FedwardError(f"there is no time in {where}. Write it year first, as in 2024-12-31 18:30.")
+            raise FedwardError(f"there is no time in {where}. Write it as in 2024-12-31 18:30, with the whole year.")
         return times
 
     def _labels(self) -> Bins:
-        table = self._table
-        codes = self._codes(table.label, table.class_names if table.classes or table.negative else self._two_classes())
+        label = self._table.label
+        texts, places = cells.distinct(self.column(label))
+        classes, notes = class_names(self._table, texts, places, self._renames.categories.get(label, {}))
+        self.notes += notes
+        codes = self._codes(label, classes, texts, places)
         if (codes == MISSING_CODE).any():
             where = self.sheet.locate(codes == MISSING_CODE)
             raise FedwardError(f"there is no label in {where}. Fill it in, or remove those rows.")
         return codes.astype(np.uint8)
 
-    def _two_classes(self) -> tuple[str, str]:
-        """Where the study names no negative value, it is the commonest other one. A third value is then unknown."""
-        texts, places = cells.distinct(self.column(self._table.label))
-        negative, positive = self._table.class_names
-        codes = cells.category_codes(texts, [positive], self._renames.categories.get(self._table.label, {}))
-        counts = np.bincount(places) * (codes == UNKNOWN_CODE)
-        if counts.any() and not (codes == 0).any():
-            if {cells.loose(positive), cells.loose(texts[counts.argmax()])} <= cells.POSITIVE:
-                return negative, positive  # Another word for positive is unknown, not negative.
-            self.notes.append(f"no row's label is '{positive}'. If it is spelt otherwise here, map it.")
-        renamed = [name for name in self._renames.categories.get(self._table.label, {}).values() if name != positive]
-        return next(filter(None, renamed), texts[counts.argmax()] if counts.any() else negative), positive
-
-    def _codes(self, name: str, categories: Sequence[str]) -> Ints:
-        texts, places = cells.distinct(self.column(name))
+    def _codes(self, name: str, categories: Sequence[str], texts: Sequence[str], places: Ints) -> Ints:
         known = cells.category_codes(texts, categories, self._renames.categories.get(name, {}))
         codes: Ints = known[places]
         if (known == UNKNOWN_CODE).any():
@@ -152,9 +148,12 @@ class TableReader:
 
     def _read_numbers(self, name: str, feature: Feature, out: Floats) -> None:
         column = self.column(name)
-        values = cells.plain_numbers(column)
-        # 1.234 is plain only as long as the table does not write its decimals with commas.
-        if values is None or (cells.is_text(column) and self._uses(",")):
+        # 1.234 is plain only as long as the table does not write its decimals with commas, and 1,234 the reverse.
+        if cells.is_text(column) and self._uses(","):
+            values = None if self._uses(".") else cells.plain_numbers(column, ",")
+        else:
+            values = cells.plain_numbers(column)
+        if values is None:
             values = self._spelt_numbers(column)
         low, high = feature.limits or (-_LARGEST, _LARGEST)
         if outside := _store(values if values.dtype == np.float32 else values.astype(np.float64), low, high, out):

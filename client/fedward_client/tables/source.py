@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fedward_client.tables.files import Sheet, open_sheet
-from fedward_shared.documents import Format, Section
+from fedward_shared.documents import Format, Section, as_list
 from fedward_shared.errors import FedwardError
 from fedward_shared.table import Text
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 SITE_FILE = "site.yaml"
 
+DateOrder = Literal["day-first", "month-first"]
 Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 
 
@@ -25,7 +26,8 @@ class Renames(Section):
 
     columns: dict[Text, Text] = Field(default_factory=dict)
     categories: dict[Text, dict[Text, Text | None]] = Field(default_factory=dict)
-    not_measured: tuple[Text, ...] = ()
+    not_measured: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
+    date_order: DateOrder | None = None
 
 
 class SiteFile(Renames):

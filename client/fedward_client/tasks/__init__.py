@@ -13,6 +13,7 @@ from fedward_client.tasks.cultures.bloodstream import bloodstream_cases, bloodst
 from fedward_client.tasks.cultures.susceptibility import susceptibility_cases, susceptibility_cases_at
 from fedward_client.tasks.empiric.cases import empiric_cases, empiric_cases_at
 from fedward_client.tasks.needs import check_tables, feature_notes
+from fedward_client.tasks.own import own_cases, own_cases_at
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.review.cases import review_cases, review_cases_at
 from fedward_client.tasks.sepsis.cases import sepsis_cases, sepsis_cases_at
@@ -31,6 +32,7 @@ _POSERS = {
     "susceptibility": _Poser(susceptibility_cases, susceptibility_cases_at),
     "antibiotic-review": _Poser(review_cases, review_cases_at),
     "empiric-therapy": _Poser(empiric_cases, empiric_cases_at),
+    "own-cases": _Poser(own_cases, own_cases_at),
 }
 
 

@@ -10,6 +10,7 @@ from fedward_shared.tasks.antibiotic_review import AntibioticReview
 from fedward_shared.tasks.base import BaseTask
 from fedward_shared.tasks.bloodstream_infection import BloodstreamInfection
 from fedward_shared.tasks.empiric_therapy import EmpiricTherapy
+from fedward_shared.tasks.own_cases import OwnCases
 from fedward_shared.tasks.sepsis_warning import SepsisWarning
 from fedward_shared.tasks.susceptibility import Susceptibility
 
@@ -21,6 +22,7 @@ TASKS: dict[str, type[BaseTask]] = {
     "susceptibility": Susceptibility,
     "antibiotic-review": AntibioticReview,
     "empiric-therapy": EmpiricTherapy,
+    "own-cases": OwnCases,
 }
 
 

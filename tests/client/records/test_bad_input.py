@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exports import NOON, at, column, counted, read_site, results, timed
-from fedward_client.records.times import Clock
+from fedward_client.tables.times import Clock
 from fedward_shared.errors import FedwardError
 
 VIENNA = {"time_zone": "Europe/Vienna"}

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedward_client.records.model import TIME
 from fedward_client.tables.cells import MISSING, as_text, is_text
 from fedward_client.tables.files import Column
 from fedward_shared.arrays import Bools
@@ -18,6 +17,7 @@ from fedward_shared.errors import FedwardError
 
 Instants = NDArray[np.datetime64]
 
+TIME = pa.timestamp("us")  # UTC, without a zone.
 NEVER = np.datetime64("NaT", "us")
 _DAY, _SECOND = np.timedelta64(1, "D"), np.timedelta64(1_000_000, "us")
 # Databases write "none" as a day far outside these, such as 9999-12-31.
@@ -75,14 +75,15 @@ class Clock:
 
     def settle(self) -> dict[str, str]:
         """Return the setting under which the source must be read again, if dates like 01/02/2024 were misread."""
-        if self._date_order or not self._in_doubt or self._orders == {"day-first"}:
+        if self._date_order or self._in_doubt is None or self._orders == {"day-first"}:
             return {}
         if self._orders == {"month-first"}:
             return {"date_order": "month-first"}
-        raise FedwardError(
-            f"{self._in_doubt}: a date written like 01/02/2024 can be day first or month first, and the other dates do "
-            "not settle which. Add `date_order: day-first` or `date_order: month-first`."
+        cause = (
+            "a date written like 01/02/2024 can be day first or month first, and the other dates do not settle which. "
+            "Write the year first, or add `date_order: day-first` or `date_order: month-first` to site.yaml."
         )
+        raise FedwardError(f"{self._in_doubt}: {cause}" if self._in_doubt else cause)
 
     def _holds_dates(self, start: Instants, place: str) -> bool:
         """Whether a column has only midnights, which is how pandas, spreadsheets and many databases write dates."""
