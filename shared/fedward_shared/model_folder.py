@@ -11,13 +11,16 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fedward_shared import catalogue  # noqa: F401  It makes every kind of model known.
+from fedward_shared.arrays import Floats
 from fedward_shared.errors import FedwardError
 from fedward_shared.fitted import AnyFitted
+from fedward_shared.profile import FeatureProfile, typical_patient
 from fedward_shared.query import Wire
 from fedward_shared.study import Period, Question
+from fedward_shared.table import Table
 
-DESCRIPTION, FITTED, RESULTS, MODELS = "model.yaml", "fitted.json", "results.json", "models"
-MODEL_FILE = re.compile(r"model\.yaml|fitted\.json|model(-\d+)?\.json")
+DESCRIPTION, FITTED, PROFILE, RESULTS, MODELS = "model.yaml", "fitted.json", "profile.json", "results.json", "models"
+MODEL_FILE = re.compile(r"model\.yaml|fitted\.json|profile\.json|model(-\d+)?\.json")
 
 
 class Description(Question):
@@ -38,11 +41,21 @@ class _Saved(Description):
 class Model(Wire):
     description: Description
     fitted: AnyFitted
+    profile: tuple[FeatureProfile, ...] = ()
+
+    @property
+    def layout(self) -> Table:
+        """The columns as the model learned them, with any rare classes pooled."""
+        question = self.description
+        return question.with_layout(classes=question.pooled_classes or None).layout
+
+    @property
+    def typical(self) -> Floats:
+        return typical_patient(self.profile, len(self.description.layout.features))
 
     @cached_property
     def exports(self) -> dict[str, str]:
-        question = self.description
-        return self.fitted.exports(question.with_layout(classes=question.pooled_classes or None).layout)
+        return self.fitted.exports(self.layout)
 
 
 class _Choice(BaseModel, defer_build=True):
@@ -51,7 +64,8 @@ class _Choice(BaseModel, defer_build=True):
 
 def write_model(folder: Path, model: Model) -> None:
     folder.mkdir(parents=True)
-    files = {name: text.encode() for name, text in ({FITTED: model.fitted.model_dump_json()} | model.exports).items()}
+    texts = {FITTED: model.fitted.model_dump_json(), PROFILE: model.model_dump_json(include={"profile"})}
+    files = {name: text.encode() for name, text in (texts | model.exports).items()}
     for name, content in files.items():
         (folder / name).write_bytes(content)
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -78,7 +92,8 @@ def _read(folder: Path) -> Model:
     files = {name: (folder / name).read_bytes() for name in hashes}
     if any(hashlib.sha256(content).hexdigest() != hashes[name] for name, content in files.items()):
         raise ValueError("a file is not as it was written")
-    model = Model(description=Description.model_construct(**saved), fitted=json.loads(files[FITTED]))
+    description, profile = Description.model_construct(**saved), json.loads(files[PROFILE])["profile"]
+    model = Model(description=description, fitted=json.loads(files[FITTED]), profile=profile)
     unmeasured = np.full((len(model.description.layout.features), 1), np.nan, np.float32)
     if len(model.fitted.risks(unmeasured, np.zeros(1, np.uint32))) != max(len(model.description.risk_names), 1):
         raise ValueError("the model has other classes than its description")

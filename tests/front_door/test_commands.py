@@ -39,7 +39,7 @@ def test_from_a_table_to_predictions_as_the_python_api_does_it(command, tmp_path
         "report.html",
         "results.json",
         "study.yaml",
-        *(f"models/trees/{name}" for name in ("fitted.json", "model.json", "model.yaml")),
+        *(f"models/trees/{name}" for name in ("fitted.json", "model.json", "model.yaml", "profile.json")),
     }
     # The run's study has every option filled in, so it repeats the run.
     twin = fedward.simulate(tmp_path / "run/study.yaml", 3, data=FRAME, split="label:0.5", out=tmp_path / "twin")

@@ -1,0 +1,169 @@
+"""Each feature's contribution to a case's prediction, for any kind of model.
+
+Trees get XGBoost's TreeSHAP (Lundberg et al., Nat Mach Intell 2020). Any other model gets Shapley values against a
+typical patient, from seeded orders of the features, each walked both ways (Mitchell et al., JMLR 2022).
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fedward_shared.arrays import Doubles, Floats, Ints, Rows
+from fedward_shared.calibration import log_odds, logistic
+from fedward_shared.combined import Calibrated, Several, TwoSteps, WithAnomalyScore, with_anomaly_score
+from fedward_shared.features.columns import Aggregate
+from fedward_shared.fitted import Fitted
+from fedward_shared.study import Question
+from fedward_shared.table import Feature, Table
+
+_MOVES = 256  # About how often a model without trees is run on each case.
+_MOST_ORDERS = 8
+_STRIDES = 8
+_NUDGE = 1e-7
+
+
+class Explanation(NamedTuple):
+    """In log odds of each risk: `base[k] + values[k, :, i].sum()` is the log odds of case i's risk k.
+
+    `values` has shape (outcomes, features, cases). A model with an anomaly score has that as one more, last feature.
+    """
+
+    base: Doubles
+    values: Doubles
+
+
+def explain(fitted: Fitted, question: Question, typical: Floats, matrix: Floats, rows: Rows) -> Explanation:
+    """Explain those columns of a (features, cases) matrix. A case's result does not depend on the other cases."""
+    cases = matrix.take(rows, axis=1)
+    base, values = _explain(fitted, question, typical, cases)
+    if not len(rows):
+        return Explanation(base, values)
+    # What float32 and the limits on a risk leave over goes to each contribution by its size.
+    left = _log_odds(fitted, cases) - base[:, None] - values.sum(axis=1)
+    sizes = np.abs(values)
+    return Explanation(base, values + sizes * (left / sizes.sum(axis=1).clip(1e-300))[:, None])
+
+
+def _log_odds(fitted: Fitted, cases: Floats) -> Doubles:
+    return log_odds(_risks(fitted, cases))
+
+
+def _risks(fitted: Fitted, cases: Floats) -> Floats:
+    return fitted.risks(np.ascontiguousarray(cases), np.arange(cases.shape[1], dtype=np.uint32))
+
+
+def _explain(fitted: Fitted, question: Question, typical: Floats, cases: Floats) -> Explanation:
+    if isinstance(fitted, Several):
+        return _stacked([_explain(part, question, typical, cases) for part in fitted.parts.values()])
+    if isinstance(fitted, WithAnomalyScore):
+        both = np.hstack([typical[:, None], cases])
+        both = np.vstack([both, _risks(fitted.detector, both)])
+        return _explain(
+            fitted.inner, question.with_layout(features=with_anomaly_score(question.layout)), both[:, 0], both[:, 1:]
+        )
+    if isinstance(fitted, Calibrated):
+        slopes, intercepts = np.array([fitted.platt.slopes, fitted.platt.intercepts])[:, :, None]
+        inner = _explain(fitted.inner, question, typical, cases)
+        return _through(inner, lambda margins: _from_shares(logistic(slopes * margins + intercepts)))
+    if isinstance(fitted, TwoSteps):
+        steps = _stacked([_explain(step, question, typical, cases) for step in (fitted.first, fitted.rest)])
+        return _through(steps, lambda margins: _two_steps(margins, fitted.commonest))
+    if trees := fitted.exports(_by_codes(question.layout)).get("model.json"):
+        return _tree_shap(trees, cases)
+    return _against_typical(fitted, _groups(question), typical, cases)
+
+
+def _stacked(parts: list[Explanation]) -> Explanation:
+    return Explanation(np.concatenate([part.base for part in parts]), np.concatenate([part.values for part in parts]))
+
+
+def _from_shares(shares: Doubles) -> Doubles:
+    """Return the log odds of one risk, or of several classes' shares of their sum."""
+    risks = (shares / shares.sum(axis=0) if len(shares) > 1 else shares).clip(1e-7, 1 - 1e-7)
+    margins: Doubles = np.log(risks / (1 - risks))
+    return margins
+
+
+def _two_steps(margins: Doubles, commonest: int) -> Doubles:
+    first, rest = logistic(margins[0]), logistic(margins[1:])
+    return _from_shares(np.insert(rest / rest.sum(axis=0) * (1 - first), commonest, first, axis=0))
+
+
+def _through(inner: Explanation, link: Callable[[Doubles], Doubles]) -> Explanation:
+    """Carry contributions to some margins over to a function of them, which takes and gives (outcomes, cases).
+
+    Each margin is weighted by the function's mean slope on the way from the base to the case. Margins move one at a
+    time, in strides, so the changes add up exactly.
+    """
+    moves = inner.values.sum(axis=1)
+    moves[np.abs(moves) < _NUDGE] = _NUDGE
+    margins = inner.base[:, None].repeat(moves.shape[1], axis=1)
+    base, last = link(inner.base[:, None])[:, 0], link(margins)
+    changes = np.zeros((len(base), *moves.shape))
+    for stride in range(_STRIDES):
+        for k in range(len(moves))[:: -1 if stride % 2 else 1]:
+            margins[k] += moves[k] / _STRIDES
+            now = link(margins)
+            changes[:, k] += now - last
+            last = now
+    return Explanation(base, np.einsum("okn,kfn->ofn", changes / moves, inner.values))
+
+
+def _by_codes(layout: Table) -> Table:
+    """The layout with each category named by its code, under which XGBoost takes a matrix as it is."""
+    features = {
+        f"f{j}": Feature(kind="category", categories=tuple(map(str, range(one.levels)))) if one.categories else one
+        for j, one in enumerate(layout.features.values())
+    }
+    return layout.model_copy(update={"features": features})
+
+
+def _tree_shap(trees: str, cases: Floats) -> Explanation:
+    import xgboost
+
+    booster = xgboost.Booster(model_file=bytearray(trees.encode()))
+    unmeasured = np.full((1, len(cases)), np.nan, np.float32)  # It gives the base, even where there are no cases.
+    data = xgboost.DMatrix(
+        np.vstack([unmeasured, cases.T]), feature_names=booster.feature_names, feature_types=booster.feature_types
+    )
+    shap = booster.predict(data, pred_contribs=True, strict_shape=True).astype(np.float64).transpose(1, 2, 0)
+    margins = Explanation(shap[:, -1, 0], shap[:, :-1, 1:])
+    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    if objective == "binary:logistic":
+        return margins
+    if objective == "multi:softprob":
+        return _through(margins, lambda margins: _from_shares(np.exp(margins - margins.max(axis=0))))
+    return _through(margins, lambda shares: _from_shares(shares.clip(1e-12)))  # A forest's margins are its risks.
+
+
+def _groups(question: Question) -> list[Ints]:
+    """Each feature moves alone, unless there are very many: then a measurement's steps and windows move together."""
+    names, groups = question.layout.features, defaultdict(list)
+    columns = question.task.features.definitions if question.task and 2 * len(names) > _MOVES else {}
+    for j, name in enumerate(names):
+        column = columns.get(name)
+        groups[column.source if isinstance(column, Aggregate) else j].append(j)
+    return [np.array(group) for group in groups.values()]
+
+
+def _against_typical(fitted: Fitted, groups: list[Ints], typical: Floats, cases: Floats) -> Explanation:
+    """Turn the typical patient into each case, a group of features at a time, and credit each with what it changed."""
+    base = _log_odds(fitted, typical[:, None])
+    differs = (cases != typical[:, None]) & ~(np.isnan(cases) & np.isnan(typical)[:, None])
+    values = np.zeros((len(base), *cases.shape))
+    random = np.random.default_rng(0)
+    orders = [random.permutation(len(groups)) for _ in range(np.clip(_MOVES // (2 * len(groups)), 1, _MOST_ORDERS))]
+    for order in (*orders, *(order[::-1] for order in orders)):
+        mixed, last = typical[:, None].repeat(cases.shape[1], axis=1), base.repeat(cases.shape[1], axis=1)
+        for group in (groups[g] for g in order):
+            moved = np.flatnonzero(differs[group].any(axis=0))
+            if len(moved):
+                mixed[group] = cases[group]
+                now = log_odds(fitted.risks(mixed, moved.astype(np.uint32)))
+                among = differs[group][:, moved]
+                values[:, group[:, None], moved] += (now - last[:, moved])[:, None] * among / among.sum(axis=0)
+                last[:, moved] = now
+    return Explanation(base[:, 0], values / (2 * len(orders)))

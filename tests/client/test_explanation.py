@@ -1,0 +1,95 @@
+import itertools
+import math
+from typing import Literal
+
+import numpy as np
+import pytest
+import xgboost
+
+import cohorts
+from fedward_client.data import read_cases
+from fedward_client.explanation import explain
+from fedward_shared.calibration import Platt, log_odds, logistic
+from fedward_shared.combined import Calibrated, Constant, Several, TwoSteps, WithAnomalyScore
+from fedward_shared.fitted import Fitted
+
+TYPICAL = np.array([60, 7.4, np.nan, 1], np.float32)
+ROWS = np.arange(60, dtype=np.uint32)
+
+
+class Curved(Fitted):
+    """Age and pH interact, a missing lactate counts, and the ward does not."""
+
+    type: Literal["test-curved"] = "test-curved"
+
+    def risks(self, matrix, rows):
+        age, ph, lactate = matrix[:3, rows]
+        margin = age / 50 * (7.5 - ph) * 5 + np.nan_to_num(lactate, nan=-1).clip(max=4) / 2 + matrix[4:, rows].sum(0)
+        return logistic(margin)[None].astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def trees():
+    return {k: cohorts.train(cohorts.study(k), cohorts.patients(600, classes=k)).saved["trees"] for k in (2, 3)}
+
+
+@pytest.fixture(scope="module")
+def matrix():
+    return read_cases(cohorts.study(), cohorts.patients(60, seed=1), labelled=False).matrix
+
+
+def test_trees_get_the_treeshap_of_their_exported_file(trees, matrix):
+    booster = xgboost.Booster(model_file=bytearray(trees[2].exports["model.json"].encode()))
+    frame = cohorts.patients(60, seed=1)[list(cohorts.FEATURES)].astype({"ward": "category"})[:60]
+    theirs = booster.predict(xgboost.DMatrix(frame, enable_categorical=True), pred_contribs=True)
+    base, values = explain(trees[2].fitted, cohorts.study(), TYPICAL, matrix, ROWS)
+    assert np.abs(theirs[:, 3]).max() > 0.05
+    np.testing.assert_allclose(values[0].T, theirs[:, :-1], atol=1e-5)
+    np.testing.assert_allclose(base[0], theirs[:, -1], atol=1e-6)
+
+
+def test_other_models_get_shapley_values_against_the_typical_patient(matrix):
+    def worth(members):
+        mixed = np.where(np.isin(range(4), members)[:, None], matrix, TYPICAL[:, None])
+        return log_odds(Curved().risks(mixed, ROWS))[0]
+
+    exact = np.zeros((4, len(ROWS)))
+    for order in itertools.permutations(range(4)):
+        for place, j in enumerate(order):
+            exact[j] += (worth(order[: place + 1]) - worth(order[:place])) / math.factorial(4)
+    np.testing.assert_allclose(explain(Curved(), cohorts.study(), TYPICAL, matrix, ROWS).values[0], exact, atol=1e-4)
+
+
+@pytest.fixture(params=["classes", "calibrated", "calibrated classes", "two steps", "several", "anomaly", "constant"])
+def wrapped(request, trees):
+    binary, classes = trees[2].fitted, trees[3].fitted
+    return {
+        "classes": classes,
+        "calibrated": Calibrated(inner=binary, platt=Platt(slopes=(1.7,), intercepts=(-1,))),
+        "calibrated classes": Calibrated(inner=classes, platt=Platt(slopes=(2, 1, 0.5), intercepts=(0, 1, -1))),
+        "two steps": TwoSteps(commonest=1, first=Curved(), rest=classes),
+        "several": Several(parts={"a": binary, "b": Curved()}),
+        "anomaly": WithAnomalyScore(inner=Curved(), detector=binary),
+        "constant": Constant(shares=(0.2, 0.8)),
+    }[request.param]
+
+
+def test_contributions_add_up_before_any_remainder_is_shared_out(wrapped, matrix):
+    from fedward_client.explanation import _explain
+
+    base, values = _explain(wrapped, cohorts.study(), TYPICAL, matrix[:, ROWS])
+    np.testing.assert_allclose(logistic(base[:, None] + values.sum(axis=1)), wrapped.risks(matrix, ROWS), atol=1e-5)
+
+
+def test_a_case_is_explained_alike_among_any_others(wrapped, matrix):
+    whole = explain(wrapped, cohorts.study(), TYPICAL, matrix, ROWS)
+    for rows in (ROWS[7:8], ROWS[:0]):
+        part = explain(wrapped, cohorts.study(), TYPICAL, matrix, rows)
+        np.testing.assert_allclose(part.values, whole.values[:, :, rows], atol=1e-6)
+        np.testing.assert_allclose(part.base, whole.base)
+
+
+def test_calibration_scales_each_contribution_by_its_slope(trees, matrix):
+    calibrated = Calibrated(inner=trees[2].fitted, platt=Platt(slopes=(1.7,), intercepts=(-1,)))
+    plain, scaled = (explain(f, cohorts.study(), TYPICAL, matrix, ROWS).values for f in (calibrated.inner, calibrated))
+    np.testing.assert_allclose(scaled, 1.7 * plain, atol=1e-5)
