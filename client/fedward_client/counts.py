@@ -43,7 +43,7 @@ def count_feature_cells(site: Site, query: FeatureCells) -> Ints:
 
 
 def count_feature_levels(site: Site, query: FeatureLevels) -> Ints:
-    rows, counts = _sample_rows(site, query.split, query.share), []
+    rows, counts = sample_rows(site, query.split, query.share), []
     for feature, values in zip(site.study.layout.features.values(), site.cases.matrix, strict=True):
         levels = np.nan_to_num(values[rows] + 1) if feature.categories else ~np.isnan(values[rows])
         counts.append(np.bincount(levels.astype(np.int64), minlength=feature.levels + 1))
@@ -52,14 +52,14 @@ def count_feature_levels(site: Site, query: FeatureLevels) -> Ints:
 
 def feature_sample(site: Site, split: Split, share: float) -> Ints:
     """Return the sorted keys of the values that `FeatureCells` counts."""
-    rows, columns = _sample_rows(site, split, share), enumerate(site.cases.matrix)
+    rows, columns = sample_rows(site, split, share), enumerate(site.cases.matrix)
     return site.cached(
         ("sample keys", split, share),
         lambda: np.concatenate([sorted_keys(values[rows]) + (j << KEY_BITS) for j, values in columns]),
     )
 
 
-def _sample_rows(site: Site, split: Split, share: float) -> Rows:
+def sample_rows(site: Site, split: Split, share: float) -> Rows:
     return site.cached(("sample rows", split, share), lambda: _one_row_each(site.cohort(split), share))
 
 

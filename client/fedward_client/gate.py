@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import ConfigDict
 
+from fedward_client.differential.account import Account
+from fedward_client.differential.noise import discrete_gaussian
 from fedward_client.hospital.ledger import Ledger
 from fedward_client.hospital.policy import Policy
 from fedward_client.hospital.scope import Scope
@@ -15,6 +17,8 @@ from fedward_client.site import Site
 from fedward_client.steps import answer
 from fedward_shared.arrays import Ints
 from fedward_shared.catalogue import QUERIES
+from fedward_shared.differential.guarantee import Guarantee
+from fedward_shared.differential.queries import UNIT, PrivateQuery
 from fedward_shared.documents import Format
 from fedward_shared.network.certificates import PrivateKey
 from fedward_shared.query import ModelQuery, Query, Wire
@@ -64,9 +68,10 @@ class Gate:
         policy: Policy,
         scope: Scope | None = None,
         ledger: Ledger | None = None,
+        account: Account | None = None,
     ) -> None:
         self._site, self._identity, self._roster, self._policy = site, identity, roster, policy
-        self._scope, self._ledger = scope, ledger
+        self._scope, self._ledger, self._account = scope, ledger, account or Account()
         self._masks: Masks | None = None
         self._lasting: list[Query] = []
         self._offers = self._request = self._reply = b""
@@ -84,6 +89,8 @@ class Gate:
         if Hello.model_validate_json(payload) != Hello.of(self._site.study):
             raise RefusedError(Refusal.MISMATCH)
         self._policy.enforce(self._site.study, len(self._roster))
+        if isinstance(privacy := self._site.study.privacy, Guarantee):
+            self._account.check_room(privacy, self._policy.budget)
         offer = self._start().offer
         reply = offer.model_dump_json().encode()
         if self._ledger:
@@ -158,14 +165,21 @@ class Gate:
     def _release(self, query: Query) -> Ints:
         if self._scope:
             self._scope.check(query)
-        site, values, parts = self._site.view(query.view), answer(self._site, query), query.parts()
+        privacy, site, parts = self._site.study.privacy, self._site.view(query.view), query.parts()
+        if parts and isinstance(query, PrivateQuery) != isinstance(privacy, Guarantee):
+            raise RefusedError(Refusal.OUTSIDE, f"A query ({type(query).__name__}) is not for this privacy level.")
+        values = answer(self._site, query)
         if query.lasting:
             self._remember(query)
         if len(values) != sum(part.length for part in parts):
             raise ValueError(f"the answer to {type(query).__name__} has another size than the query declares")
         if not len(values):
             return values
-        if self._site.study.privacy == "guarded" and any(part.noise for part in parts):
+        if isinstance(query, PrivateQuery) and isinstance(privacy, Guarantee):
+            key = hmac.digest(self._noise_key(site, query), self._account.run.encode(), "sha256")
+            self._account.charge(key, query.split, query.share * privacy.rho, privacy.rho)
+            values += discrete_gaussian(len(values), UNIT * query.deviation(privacy.rho * len(self._roster)), key)
+        elif privacy == "guarded" and any(part.noise for part in parts):
             add_noise(values, parts, self._noise_key(site, query), len(self._roster))
         limit = query.limit(len(self._roster), len(site.everyone.rows))
         if values.max() > limit or values.min() < -limit:

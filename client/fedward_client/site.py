@@ -1,6 +1,7 @@
 """What a site keeps during a run. All of it can be rebuilt from its cases and the models so far."""
 
 import hashlib
+import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -76,7 +77,8 @@ class Site:
         splits = f"{self.study.seed} {shares} {self.study.preparation.complete_cases}"
         keys = self.cases.keys
         for values in self.cases.extras.values():
-            keys = combine(keys, values.view(f"u{values.itemsize}").astype(np.uint64))
+            for column in values.reshape(len(keys), math.prod(values.shape[1:])).T:
+                keys = combine(keys, column.view(f"u{column.itemsize}").astype(np.uint64))
         return hashlib.sha256(np.sort(keys).tobytes() + splits.encode()).digest()
 
 

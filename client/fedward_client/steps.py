@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedward_client import antibiogram, counts, evaluation, first_choices, local, models, unit_check, views
+from fedward_client.differential import steps as differential
 from fedward_client.evidence import steps as evidence
 from fedward_client.linear import steps as linear
 from fedward_client.neural import steps as neural
@@ -26,7 +27,20 @@ def _close_view(site: Site, query: CloseView) -> None:
 
 STEPS: Steps = {OpenView: _open_view, CloseView: _close_view, TellMedians: unit_check.compare_medians}
 CHECKS: Steps = {}
-for _family in (antibiogram, counts, evaluation, evidence, first_choices, linear, local, models, neural, trees, views):
+for _family in (
+    antibiogram,
+    counts,
+    differential,
+    evaluation,
+    evidence,
+    first_choices,
+    linear,
+    local,
+    models,
+    neural,
+    trees,
+    views,
+):
     STEPS |= _family.STEPS
     CHECKS |= _family.CHECKS
 

@@ -15,13 +15,20 @@ from fedward_client.site import Site
 from fedward_server.app import server_app
 from fedward_server.journal import Journal
 from fedward_server.results import Outcome, Progress, Traffic
+from fedward_shared.differential.guarantee import Guarantee
 from fedward_shared.flower import COORDINATOR_NODE, new_context
 from fedward_shared.network.certificates import new_key
 from fedward_shared.study import Study
 from fedward_simulations.grid import InProcessGrid
 
 # One person holds all the data of a simulation, so its sites agree to anything.
-_POLICY = Policy(privacy=("guarded", "exact"), min_sites=1, min_patients=1, named_in_report=True)
+_POLICY = Policy(
+    privacy=("guarded", "exact"),
+    budget=Guarantee(epsilon=1000, delta=0.001),
+    min_sites=1,
+    min_patients=1,
+    named_in_report=True,
+)
 # Under this many values a site, an exchange is mostly Python, and threads would only queue for the GIL.
 _THREADS_FROM = 2_000_000
 

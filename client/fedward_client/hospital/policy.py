@@ -1,18 +1,20 @@
 """What a site takes part in, whatever anyone there approves."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from fedward_shared.documents import Section, Some
+from fedward_shared.differential.guarantee import Guarantee
+from fedward_shared.documents import Section, as_list
 from fedward_shared.secure_sum.protocol import Refusal, RefusedError
-from fedward_shared.study import Privacy, Study
+from fedward_shared.study import Study
 
 
 class Policy(Section):
     """With a roster of one, the totals and the report are the site's own figures, under its name."""
 
-    privacy: Some[Privacy] = ("guarded",)
+    privacy: Annotated[tuple[Literal["guarded", "exact"], ...], BeforeValidator(as_list)] = ("guarded",)
+    budget: Guarantee = Field(default_factory=lambda: Guarantee(epsilon=10))  # For all such studies together.
     min_sites: Annotated[int, Field(ge=1)] = 2
     min_patients: Annotated[int, Field(ge=1)] = 10
     named_in_report: bool = False
@@ -20,7 +22,7 @@ class Policy(Section):
     def objections(self, study: Study, sites: int) -> list[str]:
         found = {
             f"The study has `privacy: {study.privacy}`, which policy.privacy does not list.": (
-                study.privacy not in self.privacy
+                isinstance(study.privacy, str) and study.privacy not in self.privacy
             ),
             f"The roster has {sites}, and policy.min_sites asks for {self.min_sites} sites.": sites < self.min_sites,
             f"The study allows groups of {study.min_patients}, and policy.min_patients asks for {self.min_patients}.": (

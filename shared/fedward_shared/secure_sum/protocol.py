@@ -56,6 +56,7 @@ class Refusal(IntEnum):
     DISK = 110
     ROSTER = 111
     FEW = 112
+    BUDGET = 113
 
     @property
     def sentence(self) -> str:
@@ -76,6 +77,7 @@ _SENTENCES = {
     Refusal.DISK: "It cannot write to its disk, which may be full. The run goes on once it can.",
     Refusal.ROSTER: "The roster does not have its name with its key. Admit the site's current request.",
     Refusal.FEW: "It has fewer patients for this study than its policy asks for. Widen the study, or leave it out.",
+    Refusal.BUDGET: "Its patients' privacy budget does not cover this. Lower epsilon, or leave the site out.",
 }
 
 

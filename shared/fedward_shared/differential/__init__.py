@@ -1,0 +1,1 @@
+"""Patient-level differential privacy: what both sides agree on."""

@@ -1,0 +1,97 @@
+"""The only questions that are answered under a guarantee.
+
+Each answer is a sum over patients of a vector whose length is at most `UNIT`. So all have the same sensitivity, and
+the same noise for the same share of the budget.
+"""
+
+import math
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedward_shared.arrays import WireFloats, WireInts
+from fedward_shared.fitted import AnyFitted
+from fedward_shared.query import Count, ModelQuery, Part, Query, Split
+from fedward_shared.table import MAX_CLASSES
+
+UNIT = 2**24
+# A patient's rows of a class are counted in these groups, each up to its bound.
+STAY_BOUNDS = np.unique([whole * 2**power for whole in (1, 3) for power in range(13)])
+STAY_WEIGHT = 1 / math.sqrt(3)  # What a patient adds to a cell of `PrivateStays`, unless they have over two classes.
+
+Size = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class PrivateQuery(Query):
+    """`share` is its share of the budget of the patients in `split`."""
+
+    split: Split
+    share: Annotated[float, Field(ge=1e-9, le=1)]
+
+    def deviation(self, rho: float) -> float:
+        """The noise of each total, in units, that makes this query cost its share of `rho`."""
+        return 1 / math.sqrt(2 * rho * self.share)
+
+
+class PrivateStays(PrivateQuery):
+    """Patients; then for each class, patients by their number of such rows."""
+
+    type: Literal["private-stays"] = "private-stays"
+    classes: Annotated[int, Field(ge=2, le=MAX_CLASSES)]
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(1 + self.classes * len(STAY_BOUNDS)),)
+
+
+class PrivateCells(PrivateQuery):
+    """From one row of each patient, for each feature: those who lack it, then those from each bound up to the next.
+
+    A patient adds one over the root of the number of features.
+    """
+
+    type: Literal["private-cells"] = "private-cells"
+    bounds: Annotated[dict[Count, WireFloats], Field(min_length=1)]
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(sum(len(bounds) + 1 for bounds in self.bounds.values())),)
+
+
+class PrivateLeaves(PrivateQuery, ModelQuery):
+    """Gradients, then Hessians, in the leaves of a tree that has one split for a whole level, in units of `clip`.
+
+    `levels` has a split's feature, low bin, high bin and side for missing values, level after level.
+    """
+
+    type: Literal["private-leaves"] = "private-leaves"
+    outcome: Count
+    levels: Annotated[WireInts, Field(min_length=4, max_length=32)]
+    clip: Size
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2 * 2 ** (len(self.levels) // 4)),)
+
+
+class PrivateGradient(PrivateQuery, ModelQuery):
+    """The gradient of the log loss in this model's weights, in units of `clip`."""
+
+    type: Literal["private-gradient"] = "private-gradient"
+    brings_model: ClassVar[bool] = True
+    fitted: AnyFitted
+    weights: Count
+    clip: Size
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(self.weights),)
+
+
+class PrivateRisks(PrivateQuery, ModelQuery):
+    """Negative rows, then positive rows, in the bands of risk that `cuts` part, each in units of its `clips`."""
+
+    type: Literal["private-risks"] = "private-risks"
+    outcome: Count
+    cuts: WireFloats
+    clips: tuple[Size, Size]
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2 * (len(self.cuts) + 1)),)
