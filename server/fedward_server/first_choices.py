@@ -14,6 +14,11 @@ def find_classes(study: Study) -> Step[Change | None]:
     """Return the change that gives the study's task its classes, the commonest first, or None if it has them."""
     if not lacks_classes(study):
         return None
+    if study.privacy not in ("guarded", "exact"):
+        raise FedwardError(
+            "Under an epsilon, empiric-therapy cannot look for its classes. "
+            "List them under `task`, as in classes: [TZP, CRO, MEM+VAN]."
+        )
     fewest = max(study.preparation.pool_classes_under, study.min_patients)
     common: dict[str, float] = {}
     beginnings: list[tuple[str, ...]] = [()]

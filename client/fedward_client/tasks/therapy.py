@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedward_client.records.model import ArrowTable, Records
+from fedward_client.records.model import TEXT, ArrowTable, Records
 from fedward_client.tasks.events import HOUR, INSTANT, Events, Patients, Times, rows_with
 from fedward_client.tasks.moments import each, seen, texts
 from fedward_client.tasks.spells import _longest_so_far as longest_so_far
@@ -26,8 +26,14 @@ STARTED_TOGETHER = 24 * HOUR
 
 
 def acute_prescriptions(records: Records) -> ArrowTable:
-    """Return every version of the systemic antibacterials that are not long-term, with their indication's `group`."""
-    table = records.prescriptions
+    """Return every version of the systemic antibacterials that are not long-term, with their indication's `group`.
+
+    They are sorted by patient, start and drug, so that the order of an export's rows decides nothing.
+    """
+    keys = records.prescriptions.select(["patient", "time"]).append_column(
+        "drug", records.prescriptions["drug"].cast(TEXT)
+    )
+    table = records.prescriptions.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
     drugs, groups = texts(table, "drug"), each(lambda text: indication(text).group, texts(table, "indication"))
     # Co-trimoxazole as prophylaxis is against Pneumocystis.
     long_term = (groups == "long_term") | ((groups == "prophylaxis") & (drugs == "SXT"))

@@ -18,3 +18,6 @@ features:
 
 models:
   trees: {kind: boosted-trees}
+
+# The paper's training period overlapped its prospective one. Here a date lies between them.
+validation: {by: date}

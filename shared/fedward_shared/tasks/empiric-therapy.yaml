@@ -13,7 +13,11 @@ features:
   - {stays: hospital, window: 1y}
 
 models:
-  two-step: {kind: two-step}
+  # Few, large steps, since nested validation trains 43 of these.
+  two-step:
+    kind: two-step
+    model: {kind: boosted-trees, trees: 50, learning_rate: 0.15, column_sample: 0.6, grid: {depth: [2, 4]}}
   commonest: {kind: commonest}
 
+validation: {test_fraction: 0.2, folds: 5, inner_folds: 3, metric: auroc}
 preparation: {pool_classes_under: 20}

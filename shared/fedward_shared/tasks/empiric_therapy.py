@@ -12,7 +12,6 @@ from fedward_shared.tasks.base import BaseTask
 from fedward_shared.vocabulary.diagnoses import FOCI
 from fedward_shared.vocabulary.drugs import DRUGS, drug_code
 
-OTHER = "other"
 FOCUS = (*FOCI, "unknown")
 
 
@@ -48,21 +47,22 @@ class EmpiricTherapy(BaseTask):
     @model_validator(mode="before")
     @classmethod
     def _with_series(cls, data: Any) -> Any:
-        """The series are of the same measurements, each valid for 24 hours as in the paper, but never filled backwards."""
+        """The series are of the same measurements. A value holds for 24 hours, as in the paper, but only forwards."""
         if not isinstance(data, dict) or data.get("variant") != "time-series" or "features" in data:
             return data
-        usual = cls().features
-        series = {
-            "sequence": list(usual.measurements.values()),
-            "step": "4h",
-            "steps": 6,
-            "take": "last",
-            "carry": "24h",
-        }
-        return data | {"features": [*usual.entries, series | {"mask": False}]}
+        usual, steps = (
+            cls.model_validate({}).features,
+            {"step": "4h", "steps": 6, "take": "last", "carry": "24h", "mask": False},
+        )
+        return data | {"features": [*usual.entries, {"sequence": list(usual.measurements.values())} | steps]}
+
+    @property
+    def default_models(self) -> dict[str, dict[str, Any]]:
+        """They are tuned in each run, so they suit any features."""
+        return super(EmpiricTherapy, self.model_validate({})).default_models
 
     @cached_property
     def layout(self) -> Table:
         features = self.features.columns | {"focus": FOCUS}
         columns = {"patient": "patient", "time": "time", "label": "regimen", "features": features}
-        return Table.model_validate(columns | {"classes": (*(self.classes or [regimen_name(["TZP"])]), OTHER)})
+        return Table.model_validate(columns | {"classes": (*(self.classes or [regimen_name(["TZP"])]), "other")})

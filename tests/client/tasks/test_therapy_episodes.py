@@ -27,15 +27,8 @@ def test_the_pairs_of_ramses_come_out_as_its_authors_expect(reference, tmp_path)
     with (reference / "prescription-links/prescription_linkage_edges_classes.csv").open() as file:
         expected = {row["patient_id"]: row["edge_type"] for row in csv.DictReader(file)}
     with (reference / "prescription-links/prescription_linkage_prescriptions.csv").open() as file:
-        columns = [
-            "patient_id",
-            "prescription_id",
-            "authoring_date",
-            "prescription_start",
-            "prescription_end",
-            "drug_code",
-        ]
-        lines = [",".join(row[name].removesuffix(" GMT") for name in columns) for row in csv.DictReader(file)]
+        columns = "patient_id prescription_id authoring_date prescription_start prescription_end drug_code"
+        lines = [",".join(row[name].removesuffix(" GMT") for name in columns.split()) for row in csv.DictReader(file)]
     site = write_site(tmp_path, prescriptions="\n".join(["patient,prescription,known,time,end,drug", *lines]))
     rows = therapy_episodes(read_records(site)[0], np.datetime64("2017-01-01")).to_pylist()
     assert len(expected) == 26
