@@ -1,1 +1,3 @@
 """The trained models."""
+
+from fedward_shared import design  # noqa: F401
