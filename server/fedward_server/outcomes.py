@@ -42,6 +42,7 @@ def _joined(by_outcome: dict[str, dict[str, Model]]) -> dict[str, Model]:
         name: Model(
             description=model.description.model_copy(update={"threshold": None}),
             fitted=Several(parts={outcome: models[name].fitted for outcome, models in by_outcome.items()}),
+            profile=model.profile,
         )
         for name, model in next(iter(by_outcome.values())).items()
     }

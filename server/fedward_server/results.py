@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from fedward_server.antibiogram import Antibiogram
+from fedward_shared.differential.guarantee import Privacy
 from fedward_shared.model_folder import Model
 from fedward_shared.query import Split
-from fedward_shared.study import Privacy, Study
+from fedward_shared.study import Study
 
 # Called with a stage's name, the work done and the work in all.
 Progress = Callable[[str, int, int], None]
@@ -108,6 +110,7 @@ class Findings(Record):
     models: dict[str, ModelResults]
     left_out: dict[str, str] = {}
     agreement: Agreement | None = None
+    antibiogram: Antibiogram | None = None
     by_outcome: dict[str, "Findings"] = {}
 
 

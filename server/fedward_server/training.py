@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from fedward_server.antibiogram import antibiogram
 from fedward_server.census import count_cohort, label_agreement, rare_classes
 from fedward_server.division import Division, train_division
 from fedward_server.examination import examine
@@ -14,12 +15,14 @@ from fedward_server.journal import Journal
 from fedward_server.learners import settle
 from fedward_server.metrics import best
 from fedward_server.outcomes import join_outcomes, outcome_views
+from fedward_server.profile import profile_of
 from fedward_server.resampling import cross_validate, leave_sites_out
 from fedward_server.results import ModelResults, Outcome, Progress, Setting, SplitCounts
 from fedward_server.steps import Step, ask, each, together, within
 from fedward_server.tuning import Trained
 from fedward_shared.census import Census
 from fedward_shared.combined import part_for
+from fedward_shared.differential.guarantee import Guarantee
 from fedward_shared.fitted import UseModel
 from fedward_shared.kinds import ExistingModel
 from fedward_shared.model_folder import Description, Model
@@ -63,7 +66,12 @@ class _Run:
             return (yield from self._in(rare, asked=rare.settled(self.asked)))
         if views := (yield from outcome_views(self.study)):
             steps = {view.outcome: self._in(view, progress=self._about(view.outcome)) for view in views}
-            return join_outcomes(self.asked, (yield from each(steps)), self.existing)
+            joined = join_outcomes(self.asked, (yield from each(steps)), self.existing)
+            return joined.model_copy(update={"antibiogram": (yield from antibiogram(self.study))})
+        if isinstance(self.study.privacy, Guarantee):
+            from fedward_server.differential.run import run_privately
+
+            return (yield from run_privately(self.study, self.asked, self.existing, self._describe, self.progress))
         return (yield from self._run())
 
     def _about(self, outcome: str) -> Progress:
@@ -88,7 +96,7 @@ class _Run:
             division, rounds, held_out = yield from together(steps)
         trained = division.models if division else {}
         yield from together(ask(UseModel(model=name, fitted=model.fitted)) for name, model in self.existing.items())
-        models = {name: self._saved(model) for name, model in trained.items()} | {
+        models = (self._saved(division) if division else {}) | {
             name: model.model_copy(update={"fitted": part_for(study, model.fitted)})
             for name, model in self.existing.items()
         }
@@ -120,27 +128,34 @@ class _Run:
             agreement=agreement,
             study=self.asked.model_copy(update={"models": study.models}),
             saved={name: model for name, model in models.items() if study.models[name].federated},
-            without={
-                site: {name: self._saved(model) for name, model in theirs.models.items()}
-                for site, (theirs, _) in held_out.items()
-            },
+            without={site: self._saved(theirs) for site, (theirs, _) in held_out.items()},
         )
 
-    def _saved(self, model: Trained) -> Model:
+    def _saved(self, division: Division) -> dict[str, Model]:
+        profile = profile_of(self.study, division.surveyed)
+        return {
+            name: Model(
+                description=self._describe(model.options.kind, model.judgement.threshold),
+                fitted=model.fitted,
+                profile=profile,
+            )
+            for name, model in division.models.items()
+        }
+
+    def _describe(self, kind: str, threshold: float | None = None) -> Description:
         asked = self.asked
-        description = Description(
+        return Description(
             name=asked.name,
             table=asked.table,
             task=asked.task,
             preparation=asked.preparation,
-            kind=model.options.kind,
-            threshold=model.judgement.threshold,
+            kind=kind,
+            threshold=(asked.threshold and asked.threshold.risk) or threshold,
             seed=asked.seed,
             test_fraction=asked.validation.test_fraction,
             by=asked.validation.by,
             period=asked.period,
         )
-        return Model(description=description, fitted=model.fitted)
 
 
 def _tuning(study: Study, model: Trained) -> dict[str, Any]:

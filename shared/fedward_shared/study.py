@@ -3,11 +3,13 @@
 import hashlib
 import re
 from datetime import date
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from fedward_shared.differential.guarantee import Guarantee, Privacy, unsupported, without_task_defaults
 from fedward_shared.documents import Format, Section, repeats
+from fedward_shared.evidence import Costs, Subgroups, Target, Threshold, subgroup_problems, usual_subgroups
 from fedward_shared.features.tags import unknown
 from fedward_shared.kinds import AnyOptions, ExistingModel, by_kind
 from fedward_shared.options import Options
@@ -16,8 +18,6 @@ from fedward_shared.tasks import BaseTask, Task
 from fedward_shared.validation import Preparation, Validation
 
 OTHER = "other"  # The class that rare ones are pooled in.
-
-Privacy = Literal["guarded", "exact"]
 
 
 def _folder_name(name: str) -> str:
@@ -121,6 +121,15 @@ class Study(Question):
     privacy: Privacy = "guarded"
     min_patients: Annotated[int, Field(ge=1)] = 10
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    subgroups: Subgroups | None = None
+    threshold: Threshold | None = None
+    target: Target | None = None
+    costs: Costs | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_under_a_guarantee(cls, data: Any) -> Any:
+        return without_task_defaults(data)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -139,7 +148,32 @@ class Study(Question):
             raise ValueError("only an hourly sepsis warning has a utility. Choose another validation.metric")
         if not any(options.federated for options in self.models.values()):
             raise ValueError("a model that stays at its site is only a baseline. Add a federated model beside it")
+        if lacking := list(unsupported(self)):
+            raise ValueError(
+                f"privacy with an epsilon has no private form of: {'; '.join(lacking)}. Remove that, or use 'guarded'"
+            )
         return self
+
+    @model_validator(mode="after")
+    def _check_evidence(self) -> Self:
+        if problems := list(subgroup_problems(self.subgroups or {}, self.layout)):
+            raise ValueError(f"subgroups: {' '.join(problems)}")
+        if self.layout.classes and (self.threshold or self.costs):
+            raise ValueError("with `classes`, a model names one and has no threshold. Remove `threshold` and `costs`")
+        sensitivity = self.threshold and self.threshold.sensitivity
+        if sensitivity and not self.trains:
+            raise ValueError("threshold: with nothing to train, there are no validation patients. Give a `risk`")
+        if isinstance(self.privacy, Guarantee) and (sensitivity or self.subgroups):
+            raise ValueError(
+                "privacy with an epsilon has no private form of subgroups or of threshold.sensitivity. "
+                "Remove that, or use 'guarded'"
+            )
+        return self
+
+    @property
+    def subgroup_cuts(self) -> dict[str, tuple[float, ...]]:
+        """The study's subgroups, or else the usual ones that its features have."""
+        return usual_subgroups(self.layout) if self.subgroups is None else self.subgroups
 
     @property
     def to_train(self) -> dict[str, Options]:
