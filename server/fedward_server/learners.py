@@ -29,14 +29,15 @@ def fit(key: str, options: Options, job: Job) -> Step[Fitted]:
     return LEARNERS[type(options)].fit(key, options, job)
 
 
-def _used(key: str, fitted: Fitted) -> Step[Fitted]:
+def use(key: str, fitted: Fitted) -> Step[Fitted]:
+    """Leave the sites holding the model."""
     yield from ask(UseModel(model=key, fitted=fitted))
     return fitted
 
 
 def _fit_commonest(key: str, _: Commonest, job: Job) -> Step[Fitted]:
     shares = job.training.class_rows[list(job.study.layout.outcomes)] / job.training.rows
-    return _used(key, Constant(shares=tuple(shares.tolist())))
+    return use(key, Constant(shares=tuple(shares.tolist())))
 
 
 def _settle_two_steps(options: TwoStep, study: Study, census: Census) -> TwoStep:
@@ -48,13 +49,13 @@ def _fit_two_steps(key: str, options: TwoStep, job: Job) -> Step[Fitted]:
     rows = job.training.class_rows
     if len(rows) == 2:
         change = OneStep(model=key, commonest=1)
-        return (yield from _used(key, (yield from _fit_step(change, key, options, job))))
+        return (yield from use(key, (yield from _fit_step(change, key, options, job))))
     commonest = int(np.argmax(rows))
     rest = np.maximum(np.delete(rows, commonest), 1)
     copies = np.minimum(rest.mean() / rest, 1000) if options.resample else np.ones(len(rest))
     steps = OneStep(model=key, commonest=commonest), OneStep(model=key, commonest=commonest, copies=copies.tolist())
     first, second = yield from together(_fit_step(step, key, options, job) for step in steps)
-    return (yield from _used(key, TwoSteps(commonest=commonest, first=first, rest=second)))
+    return (yield from use(key, TwoSteps(commonest=commonest, first=first, rest=second)))
 
 
 def _fit_step(change: OneStep, key: str, options: TwoStep, job: Job) -> Step[Fitted]:

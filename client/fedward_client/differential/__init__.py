@@ -1,0 +1,1 @@
+"""Patient-level differential privacy: clipping, noise and the account at a site."""

@@ -1,0 +1,1 @@
+"""Patient-level differential privacy: a study from noised, charged sums alone."""
