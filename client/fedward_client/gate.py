@@ -1,6 +1,7 @@
 """The release gate. Every number that leaves a site is checked, noised, masked and entered in the ledger here."""
 
 import hmac
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -18,7 +19,7 @@ from fedward_client.steps import answer
 from fedward_shared.arrays import Ints
 from fedward_shared.catalogue import QUERIES
 from fedward_shared.differential.guarantee import Guarantee
-from fedward_shared.differential.queries import UNIT, PrivateQuery
+from fedward_shared.differential.queries import UNIT, PrivateQuery, deviation
 from fedward_shared.documents import Format
 from fedward_shared.network.certificates import PrivateKey
 from fedward_shared.query import ModelQuery, Query, Wire
@@ -177,8 +178,8 @@ class Gate:
             return values
         if isinstance(query, PrivateQuery) and isinstance(privacy, Guarantee):
             key = hmac.digest(self._noise_key(site, query), self._account.run.encode(), "sha256")
-            self._account.charge(key, query.split, query.share * privacy.rho, privacy.rho)
-            values += discrete_gaussian(len(values), UNIT * query.deviation(privacy.rho * len(self._roster)), key)
+            self._account.charge(key, query.split, cost := query.share * privacy.rho, privacy.rho)
+            values += discrete_gaussian(len(values), UNIT * deviation(cost) / math.sqrt(len(self._roster)), key)
         elif privacy == "guarded" and any(part.noise for part in parts):
             add_noise(values, parts, self._noise_key(site, query), len(self._roster))
         limit = query.limit(len(self._roster), len(site.everyone.rows))

@@ -35,9 +35,11 @@ def use(key: str, fitted: Fitted) -> Step[Fitted]:
     return fitted
 
 
-def _fit_commonest(key: str, _: Commonest, job: Job) -> Step[Fitted]:
-    shares = job.training.class_rows[list(job.study.layout.outcomes)] / job.training.rows
-    return use(key, Constant(shares=tuple(shares.tolist())))
+def _settle_commonest(options: Commonest, study: Study, census: Census) -> Commonest:
+    """Shares that differed from fold to fold would rank the pooled folds' patients worse than chance."""
+    settled = options.model_copy()
+    settled._shares = tuple((census.class_rows[list(study.layout.outcomes)] / census.rows).tolist())
+    return settled
 
 
 def _settle_two_steps(options: TwoStep, study: Study, census: Census) -> TwoStep:
@@ -48,8 +50,9 @@ def _fit_two_steps(key: str, options: TwoStep, job: Job) -> Step[Fitted]:
     """With two classes there is no second step."""
     rows = job.training.class_rows
     if len(rows) == 2:
-        change = OneStep(model=key, commonest=1)
-        return (yield from use(key, (yield from _fit_step(change, key, options, job))))
+        only = yield from _fit_step(OneStep(model=key, commonest=1), key, options, job)
+        both = TwoSteps(commonest=1, first=only, rest=Constant(shares=(1,)))
+        return (yield from use(key, both if job.study.layout.classes else only))
     commonest = int(np.argmax(rows))
     rest = np.maximum(np.delete(rows, commonest), 1)
     copies = np.minimum(rest.mean() / rest, 1000) if options.resample else np.ones(len(rest))
@@ -75,6 +78,6 @@ LEARNERS: Learners = {
     **linear.LEARNERS,
     **neural.LEARNERS,
     **local.LEARNERS,
-    Commonest: Learner(lambda options, *_: options, _fit_commonest),
+    Commonest: Learner(_settle_commonest, lambda key, options, _: use(key, Constant(shares=options._shares))),
     TwoStep: Learner(_settle_two_steps, _fit_two_steps),
 }

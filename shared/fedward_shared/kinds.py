@@ -43,11 +43,12 @@ class ExistingModel(Options):
 
 
 class Commonest(Options):
-    """Gives every case the training patients' share of each class, and so always names the commonest."""
+    """Gives every case the development patients' share of each class, and so always names the commonest."""
 
     noised = True
 
     kind: Literal["commonest"]
+    _shares: tuple[float, ...] = ()
 
 
 class TwoStep(Options):
@@ -59,7 +60,11 @@ class TwoStep(Options):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if isinstance(self.model, TwoStep | ExistingModel) or not self.model.federated or self.model.calibrate:
+        if (
+            isinstance(self.model, TwoStep | Commonest | ExistingModel)
+            or not self.model.federated
+            or self.model.calibrate
+        ):
             raise ValueError("`model` must be a federated kind to train, and `calibrate` goes beside it, not in it")
         return self
 

@@ -30,12 +30,15 @@ def test_two_steps_beat_the_commonest_class(classes, privacy):
 
 @pytest.mark.parametrize("resample", [True, False])
 def test_resampling_brings_the_rest_to_one_size(resample):
-    models = {"steps": {"kind": "two-step", "model": "commonest", "resample": resample}}
+    models = {"steps": {"kind": "two-step", "model": TREES | {"trees": 1, "learning_rate": 1e-6}, "resample": resample}}
     study = cohorts.study(4, models=models, validation={"test_fraction": 0})
     fitted, counts = cohorts.train(study, FRAME).saved["steps"].fitted, FRAME["label"].value_counts()
-    assert fitted.first.shares[0] == pytest.approx(counts.max() / len(FRAME))
+    case = np.zeros((4, 1), np.float32), np.zeros(1, np.uint32)
+    assert fitted.first.risks(*case).item() == pytest.approx(counts.max() / len(FRAME), abs=1e-4)
     rest = counts[1:].sort_index()
-    assert fitted.rest.shares == pytest.approx([1 / 3] * 3 if resample else list(rest / rest.sum()), abs=0.02)
+    assert fitted.rest.risks(*case).ravel() == pytest.approx(
+        [1 / 3] * 3 if resample else list(rest / rest.sum()), abs=0.02
+    )
 
 
 def test_rare_classes_are_pooled_until_the_pool_is_large_enough(tmp_path):
@@ -49,3 +52,12 @@ def test_rare_classes_are_pooled_until_the_pool_is_large_enough(tmp_path):
     assert sum(split.class_rows["other"] for split in run.results.splits.values()) == np.sum(frame["label"] > "d")
     again = fedward.simulate(run.path / "study.yaml", {"A": frame}, out=tmp_path / "again")
     assert again.results.models["trees"].test.outcomes.keys() == run.results.models["trees"].test.outcomes.keys()
+
+
+def test_two_named_classes_get_a_risk_each_and_the_commonest_is_at_chance_in_folds():
+    frame = FRAME[FRAME["label"] < "c"]
+    models = {"always": "commonest", "steps": {"kind": "two-step", "model": TREES}}
+    table = {"patient": "id", "label": "label", "classes": ["a", "b"], "features": cohorts.FEATURES}
+    outcome, _ = cohorts.scoped(cohorts.study(table=table, models=models, validation={"folds": 5}), frame)
+    assert cohorts.risks(outcome, "steps", frame).sum(axis=0) == pytest.approx(1, abs=1e-6)
+    assert outcome.models["always"].cross_validation[0].auroc == pytest.approx(0.5)

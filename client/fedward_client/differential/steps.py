@@ -47,7 +47,7 @@ def sum_leaves(site: Site, query: PrivateLeaves) -> Ints:
     if not isinstance(model := site.models[query.model], Trees):
         raise TypeError(f"model {query.model} is not in training")
     bins, (risks, positive) = model.margins(query.split).bins, outcome_of(site, query)
-    leaves = np.zeros(len(risks), np.uint8)
+    leaves = np.zeros(len(risks), np.uint16)
     for feature, low, high, missing_right in query.levels.reshape(-1, 4).tolist():
         right = (bins[feature] >= low) & (bins[feature] <= high)
         leaves += leaves + (right | (bins[feature] == 0) if missing_right else right)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fedward_server.steps import Step, ask
 from fedward_shared.arrays import Doubles
-from fedward_shared.differential.queries import UNIT, PrivateQuery
+from fedward_shared.differential.queries import UNIT, PrivateQuery, deviation
 from fedward_shared.query import Split
 
 
@@ -28,6 +28,11 @@ class Purse:
     def part(self, share: float) -> "Purse":
         return replace(self, share=self.share * share)
 
+    @property
+    def deviation(self) -> float:
+        """The noise of one query that took it all, in patients."""
+        return deviation(self.rho * self.share)
+
     def spend(self, kind: type[PrivateQuery], **fields: Any) -> Step[Noised]:
         query = kind(split=self.split, share=self.share, **fields)
-        return Noised((yield from ask(query)) / UNIT, query.deviation(self.rho))
+        return Noised((yield from ask(query)) / UNIT, self.deviation)

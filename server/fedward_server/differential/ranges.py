@@ -54,7 +54,7 @@ def find_ranges(study: Study, purse: Purse) -> Step[list[Range]]:
             if counts[1:].any():
                 ranges[j] = Range(bounds, counts[1:], counts[0])
         wanted = {j: _closer(ranges[j], noise) for j in numbers if ranges[j].counts.any()}
-    if not any(found.counts.any() for found in ranges):
+    if not any(len(found.edges) for found in ranges):
         raise FedwardError(f"At {study.privacy}, the noise hides every feature. Add patients, or raise epsilon.")
     return ranges
 

@@ -32,6 +32,21 @@ class Stays:
         shares: Doubles = self.class_rows / self.class_rows.sum()
         return shares
 
+    @property
+    def _rarer(self) -> Bools:
+        rarer: Bools = np.arange(len(self.counts)) != np.argmax(self.class_rows)
+        return rarer
+
+    @property
+    def events(self) -> float:
+        """The patients outside the commonest class."""
+        return float(self.counts[self._rarer].sum())
+
+    @property
+    def event_rows(self) -> float:
+        """How many such rows the usual one of them has."""
+        return self.longest(self._rarer, 0.5)
+
     def longest(self, classes: Bools, quantile: float) -> float:
         """Return the number of rows of these classes that this share of their patients stay within."""
         below = self.counts[classes].sum(axis=0).cumsum()

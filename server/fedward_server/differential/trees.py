@@ -22,7 +22,7 @@ from fedward_shared.trees.queries import AddTrees, StartBoosting
 from fedward_shared.trees.tree import Ensemble, Tree
 from fedward_shared.trees.xgboost_format import NodeStatistics, category_edges
 
-T = json.loads(os.environ.get("T", "{}"))
+_TREES, _DEPTH = 400, 4
 
 
 def boost(
@@ -35,34 +35,22 @@ def boost(
     progress: Callable[[int, int], None],
 ) -> Step[Boosted]:
     features, outcomes = list(study.layout.features.values()), study.layout.outcomes
-    trees, depth, rate = (
-        options.trees or T.get("trees", 400),
-        options.depth or T.get("depth", 4),
-        options.learning_rate or T.get("rate", 0.1),
-    )
+    trees, depth = options.trees or _TREES, options.depth or _DEPTH
+    # The more patients stand against the noise, the further the trees may go in all.
+    rate = options.learning_rate or min(np.clip(stays.events / purse.deviation / 11, 12, 120) / trees, 0.5)
     edges = [category_edges(f) if f.categories else found.edges for f, found in zip(features, ranges, strict=True)]
     choices = [_choices(feature, found) for feature, found in zip(features, ranges, strict=True)]
+    usable, random = [j for j, splits in enumerate(choices) if splits], np.random.default_rng(study.seed)
     ensemble = Ensemble(edges=tuple(edges), base_margins=base_margins(stays.shares[list(outcomes)].tolist()).tolist())
-    rare = np.arange(len(stays.shares)) != np.argmax(stays.shares)
-    clip, each = T.get("clip", 0.3) * stays.longest(rare, 0.5), purse.part(1 / (trees * len(outcomes)))
-    random, told, tried = np.random.default_rng(study.seed), np.zeros(len(features)), np.ones(len(features))
-    usable = np.array([len(splits) > 0 for splits in choices])
+    clip, each = 0.2 * stays.event_rows, purse.part(1 / (trees * len(outcomes)))
 
     def grow(outcome: int) -> Step[tuple[Tree, NodeStatistics]]:
-        worth = np.maximum(told / tried, 0) * usable
-        chances = T.get("lean", 0.5) * worth / max(worth.sum(), 1e-30) + usable / usable.sum() * (
-            1 - T.get("lean", 0.5)
-        )
-        used = random.choice(len(features), depth, p=chances / chances.sum())
-        levels = np.array([(j, *random.choice(choices[j])) for j in used])
-        sums, noise = (
-            yield from each.spend(PrivateLeaves, model=key, outcome=outcome, levels=levels, clip=clip)
-        ).times(clip)
+        levels = np.array([(j, *random.choice(choices[j])) for j in random.choice(usable, depth)])
+        asked = yield from each.spend(PrivateLeaves, model=key, outcome=outcome, levels=levels, clip=clip)
+        sums, noise = asked.times(clip)
         gradients, hessians = sums.reshape(2, -1)
-        hessians, l2 = np.maximum(hessians, 0), (options.l2 or 0) + T.get("l2", 4) * noise
-        np.add.at(told, used, _gains(gradients, hessians, l2, noise))
-        np.add.at(tried, used, 1)
-        return _tree(levels, -rate * gradients / (hessians + l2), hessians + noise)
+        hessians = np.maximum(hessians, 0) + noise
+        return _tree(levels, -rate * gradients / (hessians + 3 * noise + (options.l2 or 0)), hessians)
 
     yield from ask(StartBoosting(model=key, ensemble=ensemble, split=purse.split, row_sample=1, small_gradient=0))
     rounds, statistics = [], list[NodeStatistics]()
@@ -81,16 +69,6 @@ def _choices(feature: Feature, found: Range) -> list[tuple[int, int, int]]:
         return [(code + 1, code + 1, 0) for code in np.flatnonzero(found.counts).tolist()]
     cuts = [(low + 2, MAX_BINS, side) for low in range(len(found.edges)) for side in (0, 1)]
     return cuts + [(1, MAX_BINS, 0)] * (2 if found.missing else 0)
-
-
-def _gains(gradients: Doubles, hessians: Doubles, l2: float, noise: float) -> list[float]:
-    """Return what each level's split would gain alone, less what noise would."""
-    depth, gains = len(gradients).bit_length() - 1, []
-    for level in range(depth):
-        g, h = (sums.reshape(2**level, 2, -1).sum(axis=(0, 2)) for sums in (gradients, hessians))
-        variance = noise**2 * len(gradients) / 2
-        gains.append(np.sum((g**2 - variance) / (h + l2)) - (g.sum() ** 2 - 2 * variance) / (h.sum() + l2))
-    return gains
 
 
 def _tree(levels: Ints, leaves: Doubles, hessians: Doubles) -> tuple[Tree, NodeStatistics]:

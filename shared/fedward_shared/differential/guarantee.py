@@ -15,7 +15,13 @@ from fedward_shared.validation import Preparation, Validation
 if TYPE_CHECKING:
     from fedward_shared.study import Study
 
-KINDS = ("boosted-trees", "logistic", "mlp", "existing")
+# The kinds that have a private form, and the options that it heeds.
+KINDS = {
+    "boosted-trees": ("trees", "depth", "learning_rate", "l2"),
+    "logistic": ("l2",),
+    "mlp": ("layers", "width", "activation", "rounds", "learning_rate", "l2"),
+    "existing": ("path", "sha256"),
+}
 
 
 class Guarantee(Section):
@@ -74,10 +80,13 @@ def unsupported(study: "Study") -> Iterator[str]:
     for name, options in study.models.items():
         if options.kind not in KINDS:
             yield f"the kind '{options.kind}' of the model {name} (use boosted-trees, logistic or mlp)"
-        elif options.stops_early:
-            yield f"early stopping, in the model {name}"
-        elif getattr(options, "selection", None) not in (None, "none"):
-            yield f"backward selection, in the model {name}"
+            continue
+        tuned = {
+            key for point in options.points() for key, value in point if value != type(point).model_fields[key].default
+        }
+        yield from (
+            f"`{key}` in the model {name}" for key in sorted(tuned - {"kind", "calibrate", *KINDS[options.kind]})
+        )
     allowed = {"test_fraction", "validation_fraction", "leave_out", "complete_cases", "pooled_classes"}
     for name, section in (("validation", study.validation), ("preparation", study.preparation)):
         plain = type(section)()

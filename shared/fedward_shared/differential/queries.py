@@ -14,6 +14,7 @@ from fedward_shared.arrays import WireFloats, WireInts
 from fedward_shared.fitted import AnyFitted
 from fedward_shared.query import Count, ModelQuery, Part, Query, Split
 from fedward_shared.table import MAX_CLASSES
+from fedward_shared.trees.options import MAX_DEPTH
 
 UNIT = 2**24
 # A patient's rows of a class are counted in these groups, each up to its bound.
@@ -23,15 +24,16 @@ STAY_WEIGHT = 1 / math.sqrt(3)  # What a patient adds to a cell of `PrivateStays
 Size = Annotated[float, Field(gt=0, le=1e9)]
 
 
+def deviation(rho: float) -> float:
+    """Return the noise of each total, in units, at which a query costs `rho`."""
+    return 1 / math.sqrt(2 * rho)
+
+
 class PrivateQuery(Query):
     """`share` is its share of the budget of the patients in `split`."""
 
     split: Split
     share: Annotated[float, Field(ge=1e-9, le=1)]
-
-    def deviation(self, rho: float) -> float:
-        """The noise of each total, in units, that makes this query cost its share of `rho`."""
-        return 1 / math.sqrt(2 * rho * self.share)
 
 
 class PrivateStays(PrivateQuery):
@@ -65,7 +67,7 @@ class PrivateLeaves(PrivateQuery, ModelQuery):
 
     type: Literal["private-leaves"] = "private-leaves"
     outcome: Count
-    levels: Annotated[WireInts, Field(min_length=4, max_length=32)]
+    levels: Annotated[WireInts, Field(min_length=4, max_length=4 * MAX_DEPTH)]
     clip: Size
 
     def parts(self) -> tuple[Part, ...]:
