@@ -182,7 +182,7 @@ def _holds_tables(folder: Path, by: Path) -> bool:
 def _worklists(source: Source) -> Source:
     habits = {key: getattr(source, key) for key in ("cache", "names", "date_order", "delay_hours")}
     settings = habits | {"path": source.worklists, "time_zone": source.time_zone or "UTC"}
-    return Source.read(SHIPPED / "worklists.yaml").model_copy(update=settings)
+    return Source.read(SHIPPED / "parts/worklists.yaml").model_copy(update=settings)
 
 
 def source_files(folder: Path) -> set[Path]:

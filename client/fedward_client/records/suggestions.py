@@ -32,6 +32,7 @@ _ELSEWHERE |= {
     "ward",
 }
 _LIKELY, _MISSPELT = 80, 88  # Likeness, out of 100.
+_ONLY_IN_THE_SICK = ("bilirubin_direct", "bilirubin_indirect")  # Asked for once the total is high.
 _FAR = 1.75  # A cohort's median is seldom this many times beyond the normal range, even in intensive care.
 
 
@@ -79,6 +80,8 @@ def likelier_units(use: CodeUse, concept: Concept) -> list[str]:
     """Return the units in which the median is plausible, if it is not in the one that it was read in."""
     if use.median is None or use.read_as is None or use.rows < MIN_VALUES or concept.told_by_value:
         return []
+    if use.concept in _ONLY_IN_THE_SICK:
+        concept = concept.model_copy(update={"normal": None})
     distances = {
         unit: _distance(use.median * factor + offset, concept) for unit, (factor, offset) in concept.conversions.items()
     }

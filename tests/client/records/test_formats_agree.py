@@ -56,9 +56,9 @@ def test_the_same_patients_give_the_same_matrix(tmp_path, write, result_times):
     truth = patients(result_times=result_times)
     records, _ = read_records(write(truth, tmp_path))
 
-    assert {name: len(getattr(records, name)) for name in SCHEMAS} == {
-        name: len(getattr(truth, name)) for name in SCHEMAS
-    }
+    # Some of the exports give each order a dose, to show that the two count once.
+    assert [name for name in SCHEMAS if len(getattr(records, name)) != len(getattr(truth, name))] in ([], ["doses"])
+    assert set(records.doses["prescription"].to_pylist()) <= set(records.prescriptions["prescription"].to_pylist())
     expected, found = (feature_matrix(SCHEMA, one, *cases(truth)) for one in (truth, records))
     # Factors between units have five digits, and the local clock moves a birth by an hour or two.
     same = np.isclose(found, expected, rtol=1e-4, atol=0, equal_nan=True).all(axis=1)

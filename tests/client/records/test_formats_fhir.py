@@ -142,7 +142,31 @@ def test_a_dose_that_has_no_order_counts(read):
         dosage={"route": coded(SNOMED, "78421000"), "dose": {"value": 500, "code": "mg"}},
     )
     found = read("prescriptions", "drug route dose_grams end", dose)
-    assert found == [("CRO", "intramuscular", 0.5, datetime(2021, 5, 1, 18))]
+    assert found == [("CRO", "intramuscular", 0.5, datetime(2021, 5, 1, 12))]
+
+
+def test_an_infusion_and_ventilation_last_while_they_run(read):
+    period = {"start": NOON, "end": "2021-05-01T13:30:00Z"}
+    infusion = resource(
+        "MedicationAdministration",
+        "a",
+        status="completed",
+        medicationCodeableConcept={"text": "Norepinephrine 4 MG/250 ML"},
+        effectivePeriod=period,
+        dosage={"rateQuantity": {"value": 0.25, "code": "ug/kg/min"}},
+    )
+    machine = {"code": {"text": "Invasive mechanical ventilation"}, "performedPeriod": {"start": NOON}}
+    mask = resource("Procedure", "m", code={"text": "Noninvasive mechanical ventilation"}, performedPeriod=period)
+    pulse = {"code": coded("http://loinc.org", "8867-4"), "valueInteger": 80, "effectiveDateTime": period["end"]}
+    others = resource("Procedure", "v", status="in-progress", **machine), mask, resource("Observation", "o", **pulse)
+    found = read("observations", "concept time value", infusion, *others)
+    assert [(name, f"{time:%H:%M}", value) for name, time, value in found if name != "heart_rate"] == [
+        ("noradrenaline", "12:00", 0.25),
+        ("noradrenaline", "13:00", 0.25),
+        ("noradrenaline", "13:30", 0),
+        ("ventilated", "12:00", 1),
+        ("ventilated", "13:00", 1),
+    ]
 
 
 def test_kinds_of_stay(read):
@@ -210,7 +234,7 @@ def test_results_as_components_or_by_their_specimen_alone(read):
 
 
 def test_a_culture_that_is_only_registered_is_not_a_negative_one(read):
-    assert read("cultures", "organism", culture("a", None, status="registered"), reasons=["no result yet"]) == []
+    assert read("cultures", "organism", culture("a", None, status="registered"), reasons=["pending"]) == [("unknown",)]
 
 
 def test_a_positive_test_that_heads_its_isolate_is_not_another_isolate(read):

@@ -144,7 +144,25 @@ def test_an_order_and_its_doses_count_once(read):
         exposure(5, 32838, "2021-07-01", concept=7),
     ]
     found = read("prescriptions", "prescription route", reasons=["reported by the patient"], drug_exposure=exposures)
-    assert found == [("1", "oral"), ("3", "oral"), ("5", "other")]
+    assert found == [("1", "oral"), ("5", "other"), ("CIP 2021-05-20 00:00:00", "oral")]
+    assert read("doses", "prescription", drug_exposure=exposures) == [("1",), ("CIP 2021-05-20 00:00:00",)]
+
+
+def test_an_infusion_and_ventilation_last_while_they_run(read):
+    names = {11: "norepinephrine 1 MG/ML Injection", 12: "lidocaine / epinephrine", 13: "Mechanical ventilation"}
+    start, end = "2021-05-01 12:00:00", "2021-05-01 13:30:00"
+    times = {"drug_exposure_start_datetime": start, "drug_exposure_end_datetime": end}
+    machine = {"procedure_concept_id": 13, "procedure_date": "2021-05-01", "procedure_datetime": start}
+    found = read(
+        "observations",
+        "concept time value",
+        concept=VOCABULARY + [VOCABULARY[5] | {"concept_id": key, "concept_name": names[key]} for key in names],
+        drug_exposure=[exposure(concept, 32818, "2021-05-01", concept, **times) for concept in (11, 12)],
+        procedure_occurrence=[machine | {"procedure_end_datetime": end}],
+    )
+    hours = [("12:00", True), ("13:00", True), ("13:30", False)]
+    expected = [(name, *hour) for name in ("noradrenaline", "ventilated") for hour in hours]
+    assert [(name, f"{time:%H:%M}", value > 0) for name, time, value in found] == expected
 
 
 def test_an_organism_belongs_to_its_culture_and_an_allergy_to_none(read):

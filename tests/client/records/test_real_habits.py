@@ -22,13 +22,16 @@ def write(folder, files):
 def test_only_growth_makes_a_culture_positive(tmp_path):
     negative = ["No growth to date", "NG", "NO GROWTH AFTER 48 HRS INCUBATION", "Culture negative", "kein Keimnachweis"]
     negative += ["No aerobic or anaerobic growth", "No Salmonella or Shigella isolated"]
-    neither = ["Test cancelled", "Result pending", "Not done", "in progress"]
-    grown = ["Gram positive cocci - identification pending", "No. 1 E. coli isolated", "Gram negative rods"]
-    rows = [f"1,2024-01-10 12:{i:02},blood,{text}" for i, text in enumerate(negative + neither + grown)]
+    negative += ["MRSA not detected", "MRSA screen: NEGATIVE", "Negative for VRE", "ESBL not isolated"]
+    cancelled = ["Test cancelled", "Not done"]
+    neither = ["Result pending", "in progress", "No. 1 E. coli isolated", "E. coli ESBL negative"]
+    grown = ["Gram positive cocci - identification pending", "GRAM NEGATIVE ROD(S)", "GPC in clusters", "Mixed flora"]
+    rows = [f"1,2024-01-10 12:{i:02},blood,{text}" for i, text in enumerate(negative + cancelled + neither + grown)]
     records, audit = read_site(tmp_path, cultures="\n".join(["patient,time,specimen,organism", *rows]))
-    assert column(records.cultures, "organism") == [None] * len(negative) + ["other"] * len(grown)
-    assert counted(audit.set_aside, "cultures", "pending") == len(neither)
-    assert "count as growth" in check(tmp_path).warnings[0]
+    assert column(records.cultures, "organism") == [None] * len(negative) + ["unknown"] * 4 + ["other"] * 4
+    assert column(records.cultures, "gram")[-5:] == [None, "positive", "negative", "positive", None]
+    assert counted(audit.set_aside, "cultures", "cancelled") == len(cancelled)
+    assert "2 rows with an unknown organism give no label" in check(tmp_path).warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -159,9 +162,9 @@ def test_fhir_cultures_without_a_named_organism_in_a_bundle(tmp_path):
     ]
     write(tmp_path, {"all.ndjson": "\n".join(map(json.dumps, lines))})
     records, audit = read_site(tmp_path, {"source": "fhir"})
-    assert [bool(name) for name in column(records.cultures, "organism")] == [False, True, True]
+    assert column(records.cultures, "organism") == ["unknown", "unknown", None, "other", "unknown"]
     assert set(column(records.cultures, "specimen")) == {"blood"}
-    assert counted(audit.set_aside, "cultures", "no result yet") == 2
+    assert counted(audit.adjusted, "cultures", "pending") == 2
 
 
 def test_a_draft_joins_dates_to_times_and_takes_no_order_for_a_result(tmp_path):

@@ -65,11 +65,13 @@ EVERYTHING = {
     "stays": f"patient,time,end,stay,kind,ward,urgent\n1,{NOON},2024-01-20 10:00,s,Inpatient,B2,yes",
     "observations": results("crp", "5") + f"\n1,{NOON},sbp,100,\n1,{NOON},lactate,1,",
     "prescriptions": f"""
-        patient,time,known,end,drug,route,dose,dose_unit,given
-        1,{NOON},2024-01-10 11:00,2024-01-12 12:00,Piperacillin-Tazobactam,i.v.,4500,mg,
-        1,2024-01-11 12:00,,,TZP,IV,4.5,g,true
-        1,2024-01-13 12:00,,,TZP,IV,1,vial,true
-        1,{NOON},,,paracetamol,PO,1,g,""",
+        patient,time,known,end,drug,route,dose,dose_unit
+        1,{NOON},2024-01-10 11:00,2024-01-12 12:00,Piperacillin-Tazobactam,i.v.,4500,mg
+        1,{NOON},,,paracetamol,PO,1,g""",
+    "doses": """
+        patient,time,drug,route,dose,dose_unit
+        1,2024-01-11 12:00,TZP,IV,4.5,g
+        1,2024-01-13 12:00,TZP,IV,1,vial""",
     "cultures": f"""
         patient,time,culture,specimen,organism
         1,{NOON},a,BLOOD CULTURE,STAPH AUREUS COAG +
@@ -96,7 +98,7 @@ def test_every_table(tmp_path):
     assert column(records.prescriptions, "known") == at("2024-01-10 11:00", "2024-01-13 12:00")
     assert column(records.prescriptions, "dose_grams") == [4.5, None]
     assert column(records.prescriptions, "route") == ["intravenous"] * 2
-    assert column(records.cultures, "organism") == ["Staphylococcus aureus", None, "other", "other"]
+    assert column(records.cultures, "organism") == ["Staphylococcus aureus", None, "other", "unknown"]
     assert column(records.cultures, "specimen") == ["blood", "blood", "blood", "other"]
     assert column(records.cultures, "known") == at("2024-01-13 12:00") * 4
     assert (column(records.susceptibilities, "drug"), column(records.susceptibilities, "result")) == (["VAN"], ["S"])

@@ -1,5 +1,6 @@
 # FHIR R4 as Bulk Data exports it: a resource a line, in any number of files, whatever their names.
 format: 1
+include: parts/spells.yaml
 
 inputs:
   lines:
@@ -255,7 +256,7 @@ helpers:
       "doNotPerform": "BOOLEAN", "subject": LINK, "encounter": LINK, "context": LINK, "authoredOn": TEXT,
       "medicationCodeableConcept": CONCEPT, "medicationReference": LINK, "reasonCode": [CONCEPT],
       "dispenseRequest": {"validityPeriod": PERIOD}, "effectiveDateTime": TEXT, "effectivePeriod": PERIOD,
-      "request": LINK, "dosage": {"route": CONCEPT, "dose": QUANTITY},
+      "request": LINK, "dosage": {"route": CONCEPT, "dose": QUANTITY, "rateQuantity": QUANTITY},
       "dosageInstruction": [{"route": CONCEPT, "doseAndRate": [{"doseQuantity": QUANTITY}],
         "timing": {"event": [TEXT], "repeat": {"boundsPeriod": PERIOD, "count": TEXT}}}]}') AS it
     FROM resources WHERE type IN ('MedicationRequest', 'MedicationAdministration')
@@ -287,6 +288,7 @@ helpers:
       coalesce(drug_name(it.medicationCodeableConcept), medications.drug, it.medicationReference.display) AS drug,
       CASE coding_in(way, 'snomed').code WHEN '47625008' THEN 'intravenous' WHEN '78421000' THEN 'intramuscular'
         WHEN '26643006' THEN 'oral' ELSE name_of(way) END AS route,
+      it.dosage.rateQuantity AS rate, it.status = 'in-progress' AS ongoing,
       amount.value AS dose, coalesce(amount.code, amount.unit) AS dose_unit, name_of(it.reasonCode[1]) AS indication,
       coalesce(withdrawn(it.status), CASE
         WHEN it.status = 'unknown' THEN 'status unknown'
@@ -296,6 +298,25 @@ helpers:
     LEFT JOIN medications ON medications.id = if(it.medicationReference.reference LIKE '#%',
       parsed.id || it.medicationReference.reference, target(it.medicationReference))
     LEFT JOIN admissions ON encounter = target(coalesce(it.encounter, it.context))
+
+  # What is still in progress has lasted until the patient's latest observation.
+  spells: |
+    CREATE TEMP TABLE spells AS
+    WITH given AS (
+      SELECT patient, vasopressor(drug) AS code, time AS since, "end" AS until, ongoing, rate.value,
+        coalesce(rate.code, rate.unit) AS unit
+      FROM exposures WHERE rate IS NOT NULL AND set_aside IS NULL
+      UNION ALL
+      SELECT target(it.subject), organ_support(name_of(it.code)), it.performedPeriod.start, it.performedPeriod."end",
+        it.status = 'in-progress', '1', '1'
+      FROM (
+        SELECT shaped(json, '{"status": TEXT, "code": CONCEPT, "subject": LINK, "performedPeriod": PERIOD}') AS it
+        FROM resources WHERE type = 'Procedure')
+      WHERE withdrawn(it.status) IS NULL)
+    SELECT patient, code, latest(since) AS began, latest(until) AS ended, NULL::VARCHAR AS stored, value, unit,
+      CASE WHEN ongoing THEN (SELECT max(latest(time)) FROM findings WHERE findings.patient = given.patient) END
+        AS running
+    FROM given WHERE code IS NOT NULL AND length(since) > 10
 
 tables:
   patients: |
@@ -324,10 +345,11 @@ tables:
     SELECT patient, time, known, code, label, coalesce(amount, answer) AS value, unit, set_aside,
       CASE WHEN status IN ('corrected', 'amended') THEN status END AS status
     FROM findings WHERE role = 'observation'
+    UNION ALL BY NAME FROM hourly('spells')
 
-  prescriptions: SELECT * EXCLUDE (given) FROM exposures WHERE NOT given
+  prescriptions: SELECT * EXCLUDE (given, rate, ongoing) FROM exposures WHERE NOT given
 
-  doses: SELECT * EXCLUDE (given, stay, "end", indication, single) FROM exposures WHERE given
+  doses: SELECT * EXCLUDE (given, rate, ongoing, stay, "end", indication, single) FROM exposures WHERE given
 
   # A specimen grew nothing only once its last test has said so. A test that only heads its isolates says nothing.
   cultures: |

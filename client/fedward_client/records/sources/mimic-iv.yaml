@@ -1,5 +1,6 @@
 # MIMIC-IV 2 and 3 as PhysioNet hands them out: the folders hosp, icu and note, as CSV, gzipped CSV or Parquet.
 format: 1
+include: parts/spells.yaml
 shifted_dates: true
 breakpoints: clsi
 
@@ -134,23 +135,12 @@ helpers:
   spells: |
     SELECT subject_id AS patient, itemid::VARCHAR AS code, TRY_CAST(starttime AS TIMESTAMP) AS began,
       TRY_CAST(endtime AS TIMESTAMP) AS ended, TRY_CAST(storetime AS TIMESTAMP) AS stored, rate::VARCHAR AS value,
-      rateuom::VARCHAR AS unit
+      rateuom::VARCHAR AS unit, NULL::TIMESTAMP AS running
     FROM inputevents WHERE itemid IN ('221289', '221653', '221662', '221906')
     UNION ALL
     SELECT subject_id, if(itemid = '225792', 'ventilated', 'dialysis'), TRY_CAST(starttime AS TIMESTAMP),
-      TRY_CAST(endtime AS TIMESTAMP), NULL, '1', '1'
+      TRY_CAST(endtime AS TIMESTAMP), NULL, '1', '1', NULL
     FROM procedureevents WHERE itemid IN ('225792', '225441', '225802', '225803', '225805', '225809', '225955')
-
-  # A spell is repeated every hour, so that any window sees it, and ends with a 0 unless another carries on.
-  support: |
-    SELECT patient, unnest(coalesce(range(began, greatest(ended, began + INTERVAL 1 SECOND), INTERVAL 1 HOUR), [NULL]))
-      AS time, stored AS known, code, value, unit
-    FROM spells
-    UNION ALL
-    SELECT patient, ended, stored, code, '0', unit FROM spells
-    WHERE ended > began AND NOT EXISTS (
-      FROM spells other WHERE other.patient = spells.patient AND other.code = spells.code
-        AND other.began <= spells.ended AND other.ended > spells.ended)
 
   clinic: |
     SELECT subject_id AS patient, day_of(chartdate) AS time, result_name AS code, result_value::VARCHAR AS value,
@@ -201,7 +191,7 @@ tables:
 
   observations: |
     FROM laboratory UNION ALL BY NAME FROM charted UNION ALL BY NAME FROM urine
-    UNION ALL BY NAME FROM support UNION ALL BY NAME FROM clinic
+    UNION ALL BY NAME FROM hourly('spells') UNION ALL BY NAME FROM clinic
 
   prescriptions: |
     SELECT prescriptions.subject_id AS patient, starttime AS time, ordertime AS ordered, pharmacy_id AS prescription,

@@ -1,5 +1,6 @@
 # The OMOP Common Data Model 5.4, and 5.3 where the two agree: a file or a folder of files a table, or a database.
 format: 1
+include: parts/spells.yaml
 
 options:
   # Where a site has no time of day, the model asks for midnight. Say `real` if every midnight here is one.
@@ -87,7 +88,14 @@ inputs:
   procedure_occurrence:
     files: ["**/procedure_occurrence.[cCtT]sv*", "**/procedure_occurrence.parquet", "**/procedure_occurrence/*.parquet"]
     columns: [person_id, procedure_concept_id, procedure_date]
-    optional_columns: [procedure_datetime, visit_occurrence_id, procedure_source_value, procedure_source_concept_id]
+    optional_columns:
+      [procedure_datetime, procedure_end_datetime, visit_occurrence_id, procedure_source_value,
+       procedure_source_concept_id]
+    optional: true
+  device_exposure:
+    files: ["**/device_exposure.[cCtT]sv*", "**/device_exposure.parquet", "**/device_exposure/*.parquet"]
+    columns: [person_id, device_concept_id]
+    optional_columns: [device_exposure_start_datetime, device_exposure_end_datetime]
     optional: true
   note:
     files: ["**/note.[cCtT]sv*", "**/note.parquet", "**/note/*.parquet"]
@@ -288,6 +296,27 @@ helpers:
     LEFT JOIN concepts drugs ON drugs.id = number(drug_concept_id)
     LEFT JOIN concepts routes ON routes.id = number(route_concept_id)
 
+  # The model has no place for a rate. An infusion stands for the lowest that counts, so SOFA gives it its least score.
+  spells: |
+    CREATE TEMP TABLE spells AS
+    WITH used AS (
+      SELECT person_id, procedure_concept_id AS concept, procedure_datetime::VARCHAR AS began,
+        procedure_end_datetime::VARCHAR AS ended
+      FROM procedure_occurrence
+      UNION ALL
+      SELECT person_id, device_concept_id, device_exposure_start_datetime::VARCHAR, device_exposure_end_datetime::VARCHAR
+      FROM device_exposure),
+    given AS (
+      SELECT number(person_id) AS patient, organ_support(name) AS code, moment(NULL, began) AS since, ended AS until,
+        '1' AS value, '1' AS unit, false AS infused
+      FROM used JOIN concepts ON id = number(concept)
+      UNION ALL
+      SELECT patient, vasopressor(drug) || ' at an unrecorded rate', time, "end", '0.01', 'ug/kg/min', true
+      FROM exposures WHERE given AND coalesce(regexp_matches(route, '(?i)^(intraven|iv\b)'), true))
+    SELECT patient, code, TRY_CAST(since AS TIMESTAMP) AS began, TRY_CAST(until AS TIMESTAMP) AS ended,
+      NULL::TIMESTAMP AS running, NULL::VARCHAR AS stored, value, unit
+    FROM given WHERE code IS NOT NULL AND length(since) > 10 AND (NOT infused OR ended >= began + INTERVAL 15 MINUTES)
+
 tables:
   patients: |
     SELECT number(person_id) AS patient,
@@ -334,6 +363,7 @@ tables:
       coalesce(CASE operator WHEN 4171756 THEN '<' WHEN 4171754 THEN '<=' WHEN 4172704 THEN '>' WHEN 4171755 THEN '>='
         ELSE '' END || amount, written) AS value
     FROM findings WHERE role = 'observation'
+    UNION ALL BY NAME FROM hourly('spells')
 
   prescriptions: SELECT * EXCLUDE (given) FROM exposures WHERE NOT given
 
@@ -376,7 +406,7 @@ tables:
 
   notes: SELECT number(person_id) AS patient, moment(note_date, note_datetime) AS time, note_text AS text FROM note
 
-# Vital signs that sites code in SNOMED.
+# Vital signs that sites code in SNOMED, and infusions.
 codes:
   "364075005": heart_rate
   "86290005": respiratory_rate
@@ -388,3 +418,7 @@ codes:
   "248263006": gcs
   "27113001": weight
   "50373000": height
+  noradrenaline at an unrecorded rate: noradrenaline
+  adrenaline at an unrecorded rate: adrenaline
+  dobutamine at an unrecorded rate: dobutamine
+  dopamine at an unrecorded rate: dopamine

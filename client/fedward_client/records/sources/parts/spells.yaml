@@ -1,0 +1,34 @@
+# Infusions, ventilation and dialysis, from spells to observations.
+format: 1
+
+helpers:
+  # `spells` names a table of patient, code, began, ended, running, stored, value and unit. A spell is repeated every
+  # hour, so that any window sees it, and ends with a 0 unless another carries on. One with no end is `running` until
+  # the time given there, if any.
+  hourly: |
+    CREATE TEMP MACRO hourly(spells) AS TABLE
+    SELECT patient, stored AS known, code, value, unit, unnest(coalesce(range(began,
+      least(greatest(coalesce(ended, running), began + INTERVAL 1 SECOND), began + INTERVAL 1 YEAR), INTERVAL 1 HOUR),
+      [NULL]))::VARCHAR AS time
+    FROM query_table(spells)
+    UNION ALL
+    SELECT patient, stored, code, '0', unit, ended::VARCHAR FROM query_table(spells) own
+    WHERE ended > began AND NOT EXISTS (
+      FROM query_table(spells) other WHERE other.patient = own.patient AND other.code = own.code
+        AND other.began <= own.ended AND coalesce(other.ended > own.ended, other.running IS NOT NULL))
+
+  # The drug by itself, so not the adrenaline in a local anaesthetic.
+  vasopressor: |
+    CREATE TEMP MACRO vasopressor(name) AS CASE
+      WHEN regexp_matches(name, '(?i)caine|auto-?inject|inhal|nasal|ophthal|topical') THEN NULL
+      WHEN regexp_matches(name, '(?i)norepinephrin|noradrenalin|^C01CA03$') THEN 'noradrenaline'
+      WHEN regexp_matches(name, '(?i)\b(epinephrin|adrenalin)|^C01CA24$') THEN 'adrenaline'
+      WHEN regexp_matches(name, '(?i)dobutamin|^C01CA07$') THEN 'dobutamine'
+      WHEN regexp_matches(name, '(?i)dopamin|^C01CA04$') THEN 'dopamine' END
+
+  organ_support: |
+    CREATE TEMP MACRO organ_support(name) AS CASE
+      WHEN regexp_matches(name, '(?i)non-? ?invasive|wean|discontinu|catheter|access|education|planning') THEN NULL
+      WHEN regexp_matches(name, '(?i)(mechanical|invasive|artificial|controlled) (ventilat|respirat)|^ventilator')
+        THEN 'ventilated'
+      WHEN regexp_matches(name, '(?i)dialysis|ha?emo(dia)?filtration|renal replacement') THEN 'dialysis' END
