@@ -61,7 +61,14 @@ class BaseTask(Section):
     @property
     def default_sections(self) -> dict[str, dict[str, Any]]:
         """Such as `validation`. What the study gives in a section takes the place of that key alone."""
-        return {key: dict(given) for key, given in _defaults(self.name).items() if key not in ("features", "models")}
+        own = ("features", "sequence", "models")
+        return {key: dict(given) for key, given in _defaults(self.name).items() if key not in own}
+
+    @property
+    def default_sequence(self) -> dict[str, Any] | None:
+        """The entry that a sequence model adds to features that have none, if the task has one of its own."""
+        entry: dict[str, Any] | None = _defaults(self.name).get("sequence")
+        return entry
 
     @property
     def outcome_names(self) -> tuple[str, ...]:

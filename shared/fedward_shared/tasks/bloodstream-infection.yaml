@@ -27,13 +27,16 @@ features:
        abdominal_surgery]
     window: [30d, all]
 
-  # The last days on which anything happened, however long ago.
-  - sequence: *laboratory
-    events: [{cultures: any, grew: [pathogen, none]}, {stays: [hospital, icu]}, {diagnoses: infection}, {procedures: any}]
-    step: 1d
-    steps: 8
-    skip_empty: true
-    mask: false
+# The last days on which anything happened, however long ago.
+sequence:
+  sequence: *laboratory
+  events: [{cultures: any, grew: [pathogen, none]}, {stays: [hospital, icu]}, {diagnoses: infection}, {procedures: any}]
+  step: 1d
+  steps: 12
+  skip_empty: true
+  mask: false
+
+validation: {by: date}
 
 models:
   trees: {kind: boosted-trees}
