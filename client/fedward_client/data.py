@@ -7,6 +7,7 @@ from pydantic import ConfigDict
 
 from fedward_client.case_table import CaseTable
 from fedward_client.cases import Cases
+from fedward_client.neural.history import with_history
 from fedward_client.records.source import names_records
 from fedward_client.tables.reader import TableReader
 from fedward_client.tables.source import SITE_FILE, Data, describe
@@ -39,7 +40,7 @@ def read_cases(question: Question, data: Data, labelled: bool = True) -> CaseTab
     if question.table and not raw:
         reader = TableReader(path or data, question.table)
         with Problems.raised_at(describe(data)):
-            return reader.case_table(labelled)
+            return with_history(reader.case_table(labelled), question.table)
     if question.task and path and raw:
         from fedward_client.records.reading import read_records
         from fedward_client.tasks import task_cases

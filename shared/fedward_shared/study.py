@@ -12,6 +12,7 @@ from fedward_shared.documents import Format, Section, repeats
 from fedward_shared.evidence import Costs, Subgroups, Target, Threshold, subgroup_problems, usual_subgroups
 from fedward_shared.features.tags import unknown
 from fedward_shared.kinds import AnyOptions, ExistingModel, by_kind
+from fedward_shared.neural.sequences import sequence_defaults
 from fedward_shared.options import Options
 from fedward_shared.table import Table, Text, Texts
 from fedward_shared.tasks import BaseTask, Task
@@ -82,6 +83,8 @@ class Question(Section):
     @property
     def layout(self) -> Table:
         """The columns of the cases: the study's own table, or the one that its task makes of the records."""
+        if self.table and self.table.history:
+            return self.table.widened
         return self.table or cast(BaseTask, self.task).layout
 
     def with_layout(self, **changes: Any) -> Self:
@@ -174,6 +177,13 @@ class Study(Question):
     def subgroup_cuts(self) -> dict[str, tuple[float, ...]]:
         """The study's subgroups, or else the usual ones that its features have."""
         return usual_subgroups(self.layout) if self.subgroups is None else self.subgroups
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_sequence(cls, data: Any, validate: Any) -> Any:
+        study = validate(data)
+        changes = sequence_defaults(study.models.values(), study.task, study.table, study.preparation)
+        return validate(dict(study) | changes) if changes else study
 
     @property
     def to_train(self) -> dict[str, Options]:

@@ -1,6 +1,7 @@
 """The columns of a table of cases: which is the patient, which the label, and what each feature can hold."""
 
 import unicodedata
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
@@ -10,6 +11,7 @@ from fedward_shared.documents import Section, distinct, repeats
 MAX_BINS = 255  # A bin number is one byte, and 0 stands for missing.
 MAX_CLASSES = 100
 MAX_FEATURES = 10_000
+GAP = "hours_since_previous_row"
 
 
 def fold(name: str) -> str:
@@ -70,6 +72,8 @@ class Table(Section):
     negative: Text | None = None
     classes: Annotated[Texts, Field(min_length=2, max_length=MAX_CLASSES)] | None = None
     features: Annotated[dict[Text, Feature], Field(min_length=1, max_length=MAX_FEATURES)]
+    sequence: dict[Text, Annotated[Texts, Field(min_length=1)]] | None = None  # Each thing's columns, oldest first.
+    history: Annotated[int, Field(ge=2, le=1000)] | None = None  # How many of a patient's rows a case holds.
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,6 +84,34 @@ class Table(Section):
         if repeated := repeats(filter(None, [self.patient, self.time, self.label, *self.features])):
             raise ValueError(f"'{repeated[0]}' is used twice among patient, time, label and features. Remove one")
         return self
+
+    @model_validator(mode="after")
+    def _check_sequence(self) -> Self:
+        channels = (self.sequence or {}).values()
+        if strangers := [name for names in channels for name in names if name not in self.features]:
+            raise ValueError(f"sequence: '{strangers[0]}' is not under `features`. Add it there, or correct it")
+        if len(set(map(len, channels))) > 1 or repeats(name for names in channels for name in names):
+            raise ValueError("sequence: give every list the same number of columns, and no column twice")
+        if any(
+            self.features[name].categories != self.features[names[0]].categories for names in channels for name in names
+        ):
+            raise ValueError("sequence: the columns of a list must all be numbers, or have the same categories")
+        if self.history and (self.sequence or not (self.patient and self.time)):
+            raise ValueError("`history` needs `patient` and `time`, and takes the place of `sequence`")
+        if self.history and self.history * (len(self.features) + 1) > MAX_FEATURES:
+            raise ValueError(f"that `history` makes over {MAX_FEATURES:,} columns. Lower it")
+        if self.history and len(self.widened.features) != self.history * (len(self.features) + 1):
+            raise ValueError(f"`history` adds columns such as '{GAP}' and 'NAME[-1]'. Rename those that you have")
+        return self
+
+    @cached_property
+    def widened(self) -> "Table":
+        """With a `history`: a row's own columns and its gap in time, then those of each earlier row."""
+        own, backs = self.features | {GAP: Feature(kind="number")}, range(self.history or 1)
+        names = {name: [f"{name}[-{back}]" if back else name for back in backs] for name in own}
+        features = {names[name][back]: feature for back in backs for name, feature in own.items()}
+        sequence = {name: tuple(reversed(columns)) for name, columns in names.items()}
+        return self.model_copy(update={"features": features, "sequence": sequence, "history": None})
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -56,6 +56,12 @@ class NetworkOptions(Options):
         return bool(self.early_stopping)
 
     @property
+    def widths(self) -> tuple[int, ...]:
+        """An entry a layer, once the options are settled."""
+        width = self.width or ()
+        return width * (self.layers or 1) if len(width) == 1 else width
+
+    @property
     def reads_sequences(self) -> bool:
         return self.kind != "mlp"
 

@@ -47,7 +47,7 @@ def sequence_defaults(
     changes: dict[str, Any] = {}
     if kinds and task and not sequence_columns(task, task.layout):
         given = task.model_dump(mode="json", exclude_none=True)
-        changes["task"] = given | {"features": [*given["features"], DEFAULT_SEQUENCE]}
+        changes["task"] = given | {"features": [*given["features"], task.default_sequence or DEFAULT_SEQUENCE]}
     if kinds and table and not (table.sequence or table.history):
         if not (table.patient and table.time):
             raise ValueError(
