@@ -1,13 +1,12 @@
 """What a task makes of the records, before any feature is computed."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from fedward_client.tasks.events import Events
+from fedward_client.records.model import Records
+from fedward_client.tasks.events import Events, ages
 from fedward_shared.arrays import Bins, Bools, Floats
 
 
@@ -45,9 +44,6 @@ class Posed:
             notes=(*self.notes, f"{unwanted.sum():,} of {len(unwanted):,} cases were set aside: {reason}."),
         )
 
-    def without_each(self, reasons: Mapping[str, Bools]) -> "Posed":
-        """Set aside the cases that each reason marks. One that several mark is counted under the first."""
-        posed, kept = self, np.ones(len(self.cases), np.bool_)
-        for reason, unwanted in reasons.items():
-            posed, kept = posed.without(unwanted[kept], reason), kept & ~unwanted
-        return posed
+    def aged(self, records: Records, years: int) -> "Posed":
+        """Set aside the cases of younger patients. Those of unknown age stay."""
+        return self.without(ages(self.cases, records) < years, f"the patient is under {years}")

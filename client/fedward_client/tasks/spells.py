@@ -32,7 +32,7 @@ class Spells:
         ongoing = np.isnat(ends)
         if ongoing.any():
             ends = np.where(ongoing, _last_seen(records, stays), ends)
-        last = _longest_so_far(patients, ends.view(np.int64))
+        last = longest_so_far(patients, ends.view(np.int64))
         first = np.ones(len(last), np.bool_)
         first[1:] = (patients[1:] != patients[:-1]) | (starts[1:] > ends[last[:-1]])
         last = last[np.roll(first, -1)]
@@ -106,7 +106,7 @@ def _last_seen(records: Records, stays: ArrowTable) -> Times:
 
 
 @kernel
-def _longest_so_far(patients: Patients, ends: Ints) -> Ints:
+def longest_so_far(patients: Patients, ends: Ints) -> Ints:
     """Return, for each stay, the one that ends last among it and the same patient's earlier stays."""
     longest = np.arange(len(ends))
     for i in range(1, len(ends)):

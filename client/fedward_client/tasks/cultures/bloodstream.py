@@ -5,7 +5,7 @@ import numpy as np
 from fedward_client.records.model import Records, as_known, final
 from fedward_client.tasks.cultures.episodes import Episodes, only_dates
 from fedward_client.tasks.cultures.isolates import isolates
-from fedward_client.tasks.events import DAY, INSTANT, Events, ages
+from fedward_client.tasks.events import DAY, INSTANT, Events
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.spells import arrivals
 from fedward_shared.arrays import Bools
@@ -17,35 +17,37 @@ def bloodstream_cases(task: BloodstreamInfection, records: Records, labelled: bo
     episodes = Episodes.of(records, ["blood"], task.episode_hours)
     if not len(episodes.opened):
         raise FedwardError("no culture's specimen is blood. Map the specimens' names in the source.")
-    excluded = _excluded(task, records, episodes)
+    inside = _in_stay(task, records, episodes)
     if not labelled:
-        return Posed(episodes.opened).without_each(excluded)
+        return _eligible(Posed(episodes.opened), inside, task, records)
     reported = final(episodes.cultures)
     positive, unknown = np.zeros(len(episodes.opened), np.bool_), ~episodes.having(reported)
     for episode, grown in isolates(episodes, reported).items():
         positive[episode] = any(isolate.is_pathogen for isolate in grown)
         unknown[episode] = not positive[episode]
-    excluded["a result is pending, or what grew has no name that is mapped"] = unknown
-    return Posed(episodes.opened, labels=positive.view(np.uint8)).without_each(excluded)
+    posed = Posed(episodes.opened, labels=positive.view(np.uint8))
+    posed = posed.without(unknown, "a result is pending, or what grew has no name that is mapped")
+    return _eligible(posed, inside[~unknown], task, records)
 
 
 def bloodstream_cases_at(task: BloodstreamInfection, records: Records, at: np.datetime64) -> Posed:
     """Return the episodes whose answer is still awaited, each at its own first draw."""
     episodes = Episodes.of(records, ["blood"], task.episode_hours, at)
-    awaited = episodes.awaited(at) & ~(records.patients["death"].to_numpy()[episodes.opened.patients] < at)
+    awaited = episodes.pending(at) & episodes.current(records, at)
     for episode, grown in isolates(episodes, as_known(episodes.cultures, at)).items():
         awaited[episode] &= not any(isolate.is_pathogen for isolate in grown)
-    excluded = {reason: marked[awaited] for reason, marked in _excluded(task, records, episodes).items()}
-    return Posed(episodes.opened[awaited]).without_each(excluded)
+    return _eligible(Posed(episodes.opened[awaited]), _in_stay(task, records, episodes)[awaited], task, records)
 
 
-def _excluded(task: BloodstreamInfection, records: Records, episodes: Episodes) -> dict[str, Bools]:
+def _eligible(posed: Posed, inside: Bools, task: BloodstreamInfection, records: Records) -> Posed:
+    posed = posed.without(~inside, f"the patient was in no stay of kind {' or '.join(task.stays)}")
+    return posed.aged(records, task.min_age_years)
+
+
+def _in_stay(task: BloodstreamInfection, records: Records, episodes: Episodes) -> Bools:
     """A draw at the very start or end of a stay is within it. One with only a date may be at its day's end."""
     opened = episodes.opened
     dated = Events.of(episodes.cultures.filter(only_dates(episodes.cultures)))
     latest = opened.times + np.where(dated.first_from(opened.patients, opened.times) == opened.times, DAY, INSTANT)
-    began = [arrivals(records, task.stays, opened.patients, times) for times in (opened.times, latest)]
-    return {
-        f"the patient is under {task.min_age_years}": ages(opened, records) < task.min_age_years,
-        f"the patient was in no stay of kind {' or '.join(task.stays)}": np.isnat(began).all(axis=0),
-    }
+    first, last = (arrivals(records, task.stays, opened.patients, times) for times in (opened.times, latest))
+    return ~(np.isnat(first) & np.isnat(last))

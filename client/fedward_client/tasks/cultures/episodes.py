@@ -11,7 +11,7 @@ from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, Patients, is
 from fedward_shared.arrays import Bools, Ints
 from fedward_shared.kernels import kernel
 
-INCUBATION = 7 * DAY  # A culture that has no result by then is no longer waited for.
+_INCUBATION = 7 * DAY  # A culture that has no result by then is no longer waited for.
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,19 @@ class Episodes:
         """Return whether each episode has any of these rows."""
         return np.bincount(self.holding(cultures), minlength=len(self.opened)) > 0
 
-    def awaited(self, at: np.datetime64) -> Bools:
-        """Return whether each episode is recent, and has a culture that is still without a name or a verdict."""
-        keys = ["patient", "time", "culture"]
-        cultures = self.cultures.set_column(
-            self.cultures.column_names.index("culture"), "culture", self.cultures["culture"].fill_null("")
-        )
+    def pending(self, at: np.datetime64) -> Bools:
+        """Return whether each episode has a culture that has yet to be reported as a named organism, or as none."""
+        keys = ["patient", "time", "name"]
+        cultures = self.cultures.append_column("name", self.cultures["culture"].fill_null(""))
         reported = as_known(cultures, at)
         reported = reported.filter(~is_one_of(reported["organism"], OTHER, UNRESOLVED).to_numpy())
-        waiting = cultures.select(keys).join(reported.select(keys), keys, join_type="left anti")
-        return self.having(waiting) & (self.opened.times >= at - INCUBATION)
+        return self.having(cultures.select(keys).join(reported.select(keys), keys, join_type="left anti"))
+
+    def current(self, records: Records, at: np.datetime64) -> Bools:
+        """Return whether each episode is recent, and its patient alive."""
+        died = records.patients["death"].to_numpy()[self.opened.patients] < at
+        recent: Bools = ~died & (self.opened.times >= at - _INCUBATION)
+        return recent
 
 
 def only_dates(cultures: ArrowTable) -> Bools:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fedward_client.case_table import UNKNOWN
 from fedward_client.records.model import Records, as_known, final
-from fedward_client.tasks.cultures.episodes import INCUBATION, Episodes
+from fedward_client.tasks.cultures.episodes import Episodes
 from fedward_client.tasks.cultures.isolates import Isolate, all_of, any_of, isolates
 from fedward_client.tasks.posed import Posed
 from fedward_shared.errors import FedwardError
@@ -51,12 +51,11 @@ def susceptibility_cases(task: Susceptibility, records: Records, labelled: bool)
 def susceptibility_cases_at(task: Susceptibility, records: Records, at: np.datetime64) -> Posed:
     """Return the episodes whose growth or its testing is still awaited, each at its own first draw."""
     episodes = Episodes.of(records, task.specimens, task.episode_hours, at)
-    awaited = episodes.awaited(at)
+    awaited = episodes.pending(at)
     known = as_known(episodes.cultures, at), as_known(records.susceptibilities, at)
     for episode, grown in isolates(episodes, *known, records.setting.breakpoints).items():
         awaited[episode] |= any(_covers(regimen, grown) is None for regimen in task.regimens)
-    living = ~(records.patients["death"].to_numpy()[episodes.opened.patients] < at)
-    return Posed(episodes.opened[awaited & living & (episodes.opened.times >= at - INCUBATION)])
+    return Posed(episodes.opened[awaited & episodes.current(records, at)])
 
 
 def _covers(regimen: Sequence[str], grown: Sequence[Isolate]) -> bool | None:

@@ -59,8 +59,8 @@ def _grid(task: SepsisWarning, spells: Spells) -> Posed:
 
 
 def _eligible(posed: Posed, task: SepsisWarning, records: Records) -> Posed:
-    if youngest := task.min_age_years:
-        posed = posed.without(ages(posed.cases, records) < youngest, f"the patient is under {youngest}")
+    if task.min_age_years:
+        posed = posed.aged(records, task.min_age_years)
     if complete := task.complete:
         patients, times = posed.cases.patients, posed.cases.times
         known = (Events.of(rows_with(records.observations, "concept", name), "known") for name in complete.concepts)
