@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedward_client.trees.histogram import Sample, gather, partition, sum_level
+from fedward_client.trees.histogram import Sample, sum_level
 from fedward_shared.trees.binning import to_bins
+from fedward_shared.trees.partition import gather, partition
 from fedward_shared.trees.predictor import Margins
 from fedward_shared.trees.tree import Binning, Ensemble, Tree
 
@@ -71,7 +72,7 @@ def test_level_sums(seed, count, width, splits):
         np.array([[0, count]]),
     )
     for known in (len(splits) // 2, len(splits)):
-        sample = sample._replace(spans=partition(sample, splits[:known]))
+        sample = sample._replace(spans=partition(sample.bins, places, sample.order, sample.spans, splits[:known], 1))
     nodes = members(columns[:, rows], splits)
     wanted = np.flatnonzero(~np.isin(np.arange(len(nodes)), splits[:, 0]))
     expected = [len(set(rows[nodes[node]] // 7)) * scale for node in wanted]

@@ -9,9 +9,10 @@ import numpy as np
 
 from fedward_client.site import Site
 from fedward_client.trees.gradients import pack_gradients, sample_rows
-from fedward_client.trees.histogram import Sample, gather, partition, sum_level
+from fedward_client.trees.histogram import Sample, sum_level
 from fedward_shared.arrays import Bins, Floats, Ints
 from fedward_shared.query import Split
+from fedward_shared.trees.partition import by_row, gather, partition
 from fedward_shared.trees.predictor import Margins
 from fedward_shared.trees.queries import PATIENT_CAP, AddTrees, GrowLevel, StartBoosting
 from fedward_shared.trees.tree import Ensemble, Tree
@@ -55,7 +56,7 @@ class GrowingTrees(Trees):
         self._samples: dict[int, Sample] = {}
         super().__init__(site, start.ensemble, start.model_dump_json(exclude={"model", "ensemble"}))
         self._start, self._cohort = start, site.cohort(start.split)
-        self._cells = np.array([len(edges) + 2 for edges in start.ensemble.edges])
+        self._cells = start.ensemble.cells
 
     def add(self, trees: Sequence[Tree]) -> None:
         super().add(trees)
@@ -64,14 +65,15 @@ class GrowingTrees(Trees):
     def grow(self, query: GrowLevel) -> Ints:
         sample = self._samples.get(query.outcome) if len(query.splits) else None
         sample = sample or self._sample(query)
-        sample = sample._replace(spans=partition(sample, query.splits))
+        sample = sample._replace(
+            spans=partition(sample.bins, sample.places, sample.order, sample.spans, query.splits, 1)
+        )
         self._samples[query.outcome] = sample
         return sum_level(sample, query.nodes, query.histograms, query.units.scale)
 
     @cached_property
     def _all_by_row(self) -> Bins:
-        columns = self.margins(self._start.split).bins
-        return gather(columns, np.arange(columns.shape[1], dtype=np.uint32), np.arange(len(columns))).view(np.uint8)
+        return by_row(self.margins(self._start.split).bins)
 
     def _sample(self, query: GrowLevel) -> Sample:
         cohort, start, study, units = self._cohort, self._start, self._site.study, query.units

@@ -1,4 +1,4 @@
-"""Sorting a tree's rows into its nodes, and summing them there."""
+"""Summing a boosted tree's gradients in its nodes."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,6 @@ import numpy as np
 
 from fedward_shared.arrays import Bins, Ints, Rows
 from fedward_shared.kernels import kernel, prefetch
-from fedward_shared.trees.predictor import check_splits, goes_right
-from fedward_shared.trees.tree import FEATURE, HIGH, LOW, MISSING_RIGHT, NODE
 
 _AHEAD = 16  # How many rows ahead memory is asked for, which pays when the sample is too large for the cache.
 
@@ -15,9 +13,7 @@ _AHEAD = 16  # How many rows ahead memory is asked for, which pays when the samp
 class Sample(NamedTuple):
     """The rows and features of one tree, copied together so that they stay in the cache while it grows.
 
-    `bins` has shape (rows, features). `places` gives each of the study's features its column there, or -1, and
-    `offsets` bounds each column's cells in a histogram. Node `n` holds the rows `order[spans[n, 0]:spans[n, 1]]`,
-    which rise, so a patient's rows stay next to each other.
+    `offsets` bounds each column's cells in a histogram. `partition` describes `bins`, `places`, `order` and `spans`.
     """
 
     bins: Bins
@@ -27,52 +23,6 @@ class Sample(NamedTuple):
     packed: Ints
     order: Rows
     spans: Ints
-
-
-@kernel
-def gather(columns: Bins, rows: Rows, features: Ints) -> Rows:
-    """Return words whose bytes are `columns[features][:, rows].T`, each row padded to a whole word."""
-    # Reading four columns at once keeps more of the memory busy, and writes whole words.
-    last = len(features) - 1
-    words = np.empty((len(rows), last // 4 + 1), np.uint32)
-    for start in range(0, len(rows), 8192):
-        block, chosen = words[start : start + 8192], rows[start : start + 8192]
-        for j in range(words.shape[1]):
-            a, b = columns[features[4 * j]], columns[features[min(4 * j + 1, last)]]
-            c, d = columns[features[min(4 * j + 2, last)]], columns[features[min(4 * j + 3, last)]]
-            for i in range(len(chosen)):
-                block[i, j] = a[chosen[i]] | b[chosen[i]] << 8 | c[chosen[i]] << 16 | d[chosen[i]] << 24
-    return words
-
-
-@kernel
-def partition(sample: Sample, splits: Ints) -> Ints:
-    """Apply the splits that `sample.spans` has no children for yet, and return the spans of all nodes."""
-    check_splits(splits, len(sample.places))
-    known, bins = len(sample.spans), sample.bins
-    spans, aside = np.empty((max(2 * len(splits) + 1, known), 2), np.int64), np.empty_like(sample.order)
-    for node in range(known):
-        spans[node, 0], spans[node, 1] = sample.spans[node, 0], sample.spans[node, 1]
-    for s in range(known // 2, len(splits)):
-        if sample.places[splits[s, FEATURE]] < 0:
-            raise ValueError("the split is on a feature that this tree does not use")
-        start, end = spans[splits[s, NODE], 0], spans[splits[s, NODE], 1]
-        rows, j = sample.order[start:end], np.uint32(sample.places[splits[s, FEATURE]])
-        low, high, missing_right = np.uint8(splits[s, LOW]), np.uint8(splits[s, HIGH]), splits[s, MISSING_RIGHT] > 0
-        rights = np.uint64(0)
-        for i in range(len(rows)):
-            # Writing to both sides and moving on in one is faster than a branch that cannot be foreseen.
-            row = rows[i]
-            prefetch(bins, np.int64(rows[min(i + 3 * _AHEAD, len(rows) - 1)]) * bins.shape[1] + j)
-            rows[np.uint64(i) - rights] = aside[rights] = row
-            rights += np.uint64(goes_right(bins[row, j], low, high, missing_right))
-        middle = len(rows) - np.int64(rights)
-        right_rows = rows[middle:]
-        for i in range(len(right_rows)):
-            right_rows[i] = aside[i]
-        spans[2 * s + 1, 0], spans[2 * s + 1, 1] = start, start + middle
-        spans[2 * s + 2, 0], spans[2 * s + 2, 1] = start + middle, end
-    return spans
 
 
 @kernel

@@ -6,23 +6,38 @@ import numpy as np
 
 from fedward_client.cases import Cohort
 from fedward_client.site import Checks, Site
+from fedward_shared.arrays import Ints
 from fedward_shared.fitted import UseModel
 from fedward_shared.query import Split
 from fedward_shared.trees.fitted import Boosted
-from fedward_shared.trees.options import BoostedTrees
-from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Units
+from fedward_shared.trees.options import (
+    ISOLATION_BINS,
+    ISOLATION_DEPTH,
+    ISOLATION_TREES,
+    BoostedTrees,
+    DecisionTree,
+    RandomForest,
+)
+from fedward_shared.trees.queries import (
+    AddTrees,
+    CountClassLevel,
+    CountIsolationLevel,
+    CountLevel,
+    GrowLevel,
+    StartBoosting,
+    StartForest,
+    Units,
+)
 from fedward_shared.trees.tree import NODE, Binning, Ensemble, Tree
 
 
 def check_start(site: Site, query: StartBoosting) -> Checks:
-    options, layout, edges = site.study.options(query.model), site.study.layout, query.ensemble.edges
+    options = site.study.options(query.model)
     if not isinstance(options, BoostedTrees):
         yield False, "another kind of model than the study's"
         return
-    shape = len(edges), len(query.ensemble.base_margins)
-    yield shape == (len(layout.features), len(layout.outcomes)), "other features or classes than the study's"
-    numbers = [len(e) for e, feature in zip(edges, layout.features.values(), strict=True) if not feature.categories]
-    yield max(numbers, default=0) < (options.bins or np.inf), "more bins than the study has"
+    yield len(query.ensemble.base_margins) == len(site.study.layout.outcomes), "other classes than the study's"
+    yield from _check_bins(site, query.ensemble, options.bins)
     yield len(query.ensemble.rounds) <= (options.trees or np.inf), "more trees than the study has"
     yield options.row_sample in (None, query.row_sample), "another sample of rows than the study's"
     yield options.small_gradient in (None, query.small_gradient), "another sample of rows than the study's"
@@ -36,7 +51,7 @@ def check_round(site: Site, query: AddTrees | GrowLevel) -> Checks:
     if isinstance(query, AddTrees):
         rounds += _round_keys([query.trees])
     else:
-        yield _depth(query) <= (options.depth or np.inf), "deeper trees than the study has"
+        yield _depth(query.splits, 1) <= (options.depth or np.inf), "deeper trees than the study has"
         yield from _check_noise(site, query.units, start.split)
 
 
@@ -48,6 +63,48 @@ def check_use(site: Site, query: UseModel) -> Checks:
             _binning(query.fitted.ensemble) == _binning(start.ensemble),
         )
         yield same_bins and used == rounds[: len(used)], "the use of other trees than were trained"
+
+
+def check_forest(site: Site, query: StartForest) -> Checks:
+    options = site.study.options(query.model)
+    if isinstance(options, RandomForest | DecisionTree):
+        yield from _check_bins(site, query.binning, options.bins)
+    else:
+        yield False, "another kind of model than the study's"
+
+
+def check_class_level(site: Site, query: CountClassLevel) -> Checks:
+    options = site.study.options(query.model)
+    if not isinstance(options, RandomForest | DecisionTree):
+        yield False, "another kind of model than the study's"
+        return
+    trees, share = (options.trees, options.row_sample) if isinstance(options, RandomForest) else (1, 1)
+    yield max(query.draw.chances, default=0) <= (share or 1), "another sample of rows than the study's"
+    yield from _check_level(site, query, trees, options.depth)
+
+
+def check_isolation_level(site: Site, query: CountIsolationLevel) -> Checks:
+    yield site.study.preparation.anomaly_score, "an anomaly score, which the study does not have"
+    yield np.count_nonzero(query.draw.chances) == 1, "an anomaly score from several classes"
+    yield from _check_bins(site, query.binning, ISOLATION_BINS)
+    yield from _check_level(site, query, ISOLATION_TREES, ISOLATION_DEPTH)
+
+
+def _check_bins(site: Site, binning: Binning, bins: int | None) -> Checks:
+    features = site.study.layout.features.values()
+    yield len(binning.edges) == len(features), "other features than the study's"
+    numbers = [len(edges) for edges, feature in zip(binning.edges, features, strict=True) if not feature.categories]
+    yield max(numbers, default=0) < (bins or np.inf), "more bins than the study has"
+
+
+def _check_level(site: Site, query: CountLevel, trees: int | None, depth: int | None) -> Checks:
+    """The noise needs no floor here, since a site draws no more of a patient than the noise is made for."""
+    draw, classes = query.draw, len(site.study.layout.class_names)
+    yield len(draw.chances) == len(draw.patient_rows) == classes, "other classes than the study's"
+    yield query.first_tree + query.trees <= (trees or np.inf), "more trees than the study has"
+    yield _depth(query.splits, query.trees) <= (depth or np.inf), "deeper trees than the study has"
+    yield query.units == draw.units(query.units.rows), "units that do not follow from the counts"
+    yield query.units.rows >= len(site.cohort(draw.split).rows), "a scale for fewer rows than this site has"
 
 
 def _check_noise(site: Site, units: Units, split: Split) -> Checks:
@@ -80,9 +137,9 @@ def _binning(ensemble: Ensemble) -> str:
     return ensemble.model_dump_json(include=set(Binning.model_fields))
 
 
-def _depth(query: GrowLevel) -> int:
-    """Follow the last split up to the root. Node `n` was made by split `(n - 1) // 2`, and trees grow by levels."""
-    depth, split = 0, len(query.splits) - 1
+def _depth(splits: Ints, roots: int) -> int:
+    """Follow the last split up to its root. Node `n` was made by split `(n - roots) // 2`, and trees grow by levels."""
+    depth, split = 0, len(splits) - 1
     while split >= 0:
-        depth, split = depth + 1, min((int(query.splits[split, NODE]) - 1) // 2, split - 1)
+        depth, split = depth + 1, min((int(splits[split, NODE]) - roots) // 2, split - 1)
     return depth

@@ -6,30 +6,37 @@ import numpy as np
 
 from fedward_server.distributions import Cells, choose_cuts
 from fedward_server.survey import Spread
-from fedward_shared.arrays import Floats
+from fedward_shared.arrays import Floats, Ints
 from fedward_shared.cells import from_keys
 from fedward_shared.study import Study
-from fedward_shared.table import MAX_BINS
+from fedward_shared.table import MAX_BINS, Feature
 from fedward_shared.trees.tree import Binning
 from fedward_shared.trees.xgboost_format import category_edges
 
 
 def choose_bins(study: Study, spreads: list[Spread], bins: int) -> Binning:
     """No bin is left with a few patients: it is in every tree's root, where averaging would take the noise off them."""
-    all_edges, all_merged = [], {}
+    all_edges, all_merged, bins = [], {}, min(bins, MAX_BINS)
     for j, (feature, spread) in enumerate(zip(study.layout.features.values(), spreads, strict=True)):
         thin = np.flatnonzero(spread.levels < study.min_patients).tolist()
-        if feature.categories:
-            edges, usual = category_edges(feature), int(np.argmax(spread.levels[1:])) + 1
-        else:
-            edges = _edges(spread.cells, min(bins, MAX_BINS), study.min_patients)
-            usual = int(np.searchsorted(edges, spread.median, side="right")) + 1
+        edges = category_edges(feature) if feature.categories else _edges(spread.cells, bins, study.min_patients)
         all_edges.append(edges)
         if spread.levels[1:].max() < study.min_patients:
             all_merged[j] = dict.fromkeys(range(1, len(edges) + 2), 0)
         elif thin:
-            all_merged[j] = dict.fromkeys(thin, usual)
+            all_merged[j] = dict.fromkeys(thin, usual_bin(feature, spread, edges))
     return Binning(edges=tuple(all_edges), merged=all_merged)
+
+
+def usual_bin(feature: Feature, spread: Spread, edges: Floats) -> int:
+    """Return the bin of the commonest category, or of the median."""
+    return 1 + int(np.argmax(spread.levels[1:]) if feature.categories else edges.searchsorted(spread.median, "right"))
+
+
+def usable_features(binning: Binning) -> Ints:
+    """Return the features that have two bins or more to tell apart, which one that is left out has not."""
+    bins = [cells - len(binning.merged.get(j, ())) for j, cells in enumerate(binning.cells.tolist())]
+    return np.flatnonzero(np.array(bins) >= min(max(bins), 2))
 
 
 def _edges(cells: Cells, bins: int, fewest: int) -> Floats:

@@ -1,5 +1,6 @@
 """Gradient boosting (Friedman, Ann Stat 2001;29:1189) with XGBoost's second-order trees."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -8,10 +9,10 @@ import numpy as np
 from fedward_server.evaluation import log_loss, mean_risk_and_brier
 from fedward_server.jobs import Job
 from fedward_server.steps import Step, ask, together
-from fedward_server.trees.binning import choose_bins
+from fedward_server.trees.binning import choose_bins, usable_features
 from fedward_server.trees.defaults import choose_settings, patient_rows
+from fedward_server.trees.gradients import Gradients
 from fedward_server.trees.grower import Grower
-from fedward_server.trees.splitting import Columns
 from fedward_shared.arrays import Doubles
 from fedward_shared.census import Census
 from fedward_shared.fitted import UseModel
@@ -31,13 +32,13 @@ class Round(Wire):
     loss: float | None
 
 
-def _best(rounds: Sequence[Round]) -> int:
-    """Return how many rounds to keep."""
+def _best(rounds: Sequence[Round], before: float) -> int:
+    """Return how many rounds to keep. `before` is the loss with none."""
     losses = [round_.loss for round_ in rounds if round_.loss is not None]
-    return losses.index(min(losses)) + 1 if losses else len(rounds)
+    return int(np.argmin([before, *losses])) if losses else len(rounds)
 
 
-def _margins(shares: Sequence[float]) -> Doubles:
+def base_margins(shares: Sequence[float]) -> Doubles:
     """Return the margins that predict these shares of the outcomes. A class that nobody has stays finite."""
     logs = np.log(np.maximum(shares if len(shares) > 1 else [1 - shares[0], shares[0]], 1e-7))
     return logs if len(shares) > 1 else np.diff(logs)
@@ -47,40 +48,39 @@ def _recentre(name: str, ensemble: Ensemble, training: Census) -> Step[Ensemble]
     """Move the mean risk back to the true rate. Capping the patients with the largest gradients lets it drift."""
     base = np.array(ensemble.base_margins)
     means = yield from together(mean_risk_and_brier(name, training, k) for k in range(len(base)))
-    moved = base + (base - _margins([mean_risk for mean_risk, _ in means]))
+    moved = base + (base - base_margins([mean_risk for mean_risk, _ in means]))
     return ensemble.model_copy(update={"base_margins": tuple(moved.tolist())})
 
 
 def boost(name: str, options: BoostedTrees, job: Job) -> Step[Boosted]:
-    """Train on from what the journal holds."""
-    study, training, validation, journal = job.study, job.training, job.validation, job.journal
-    settings, progress = choose_settings(options, study, training), partial(job.progress, name)
-    binning = choose_bins(study, job.spreads, settings.bins)
-    shares = [training.class_rows[code] / training.rows for code in study.layout.outcomes]
-    start = Ensemble(edges=binning.edges, merged=binning.merged, base_margins=tuple(_margins(shares).tolist()))
-    outcomes = range(len(start.base_margins))
-    units = Units.of(training.rows, patient_rows(training), len(outcomes))
-    grower = Grower(
-        model=name,
-        units=units,
-        noisy=study.privacy == "guarded",
-        depth=settings.depth,
-        learning_rate=settings.learning_rate,
-        l2=settings.l2,
-        min_child_weight=settings.min_child_weight,
-        min_patients=study.min_patients,
-    )
-    cells = np.array([len(edges) + 2 for edges in binning.edges])
-    categorical = np.array([feature.kind == "category" for feature in study.layout.features.values()])
+    study, training = job.study, job.training
+    binning = choose_bins(study, job.spreads, choose_settings(options, study, training).bins)
+    margins = base_margins([training.class_rows[code] / training.rows for code in study.layout.outcomes])
+    start = Ensemble(edges=binning.edges, merged=binning.merged, base_margins=tuple(margins.tolist()))
+    return boost_further(name, options, job, Boosted(ensemble=start))
 
-    def columns(round_: int, outcome: int) -> Columns:
-        count = max(round(settings.column_sample * len(cells)), 1)
-        features = np.sort(np.random.default_rng([study.seed, round_, outcome]).permutation(len(cells))[:count])
-        return Columns(features, np.concatenate([[0], np.cumsum(cells[features])]), categorical[features])
+
+def boost_further(name: str, options: BoostedTrees, job: Job, earlier: Boosted) -> Step[Boosted]:
+    """Add rounds to a model, going on from what the journal holds. If it has trees, stopping early may add none."""
+    study, training, validation, journal = job.study, job.training, job.validation, job.journal
+    settings, progress, start = choose_settings(options, study, training), partial(job.progress, name), earlier.ensemble
+    outcomes, before = range(len(start.base_margins)), math.inf
+    units = Units.of(training.rows, patient_rows(training), len(outcomes))
+    grower = Grower.of(study, start, settings.depth, settings.l2, settings.min_child_weight)
+    usable, noisy = usable_features(start), study.privacy == "guarded"
+
+    def grow(round_: int, outcome: int) -> Step[tuple[Tree, NodeStatistics]]:
+        count = max(round(settings.column_sample * len(usable)), 1)
+        features = np.sort(np.random.default_rng([study.seed, round_, outcome]).permutation(usable)[:count])
+        tally = Gradients(name, outcome, units, noisy, features, int(grower.cells[features].sum()))
+        return tally.finish((yield from grower.grow(tally)), settings.learning_rate, settings.l2)
 
     def ensemble_of(rounds: Sequence[Round]) -> Ensemble:
-        return start.model_copy(update={"rounds": tuple(round_.trees for round_ in rounds)})
+        return start.model_copy(update={"rounds": (*start.rounds, *(round_.trees for round_ in rounds))})
 
+    if start.rounds and validation and settings.early_stopping:
+        yield from ask(UseModel(model=name, fitted=earlier))
+        before = yield from log_loss(name, validation)
     rounds = journal.read(name, Round)
     yield from ask(
         StartBoosting(
@@ -91,8 +91,8 @@ def boost(name: str, options: BoostedTrees, job: Job) -> Step[Boosted]:
             small_gradient=settings.small_gradient,
         )
     )
-    while len(rounds) < settings.trees and len(rounds) - _best(rounds) < max(settings.early_stopping, 1):
-        grown = yield from together(grower.grow(k, columns(len(rounds), k)) for k in outcomes)
+    while len(rounds) < settings.trees and len(rounds) - _best(rounds, before) < max(settings.early_stopping, 1):
+        grown = yield from together(grow(len(rounds), k) for k in outcomes)
         trees, statistics = zip(*grown, strict=True)
         yield from ask(AddTrees(model=name, trees=trees))
         loss = (yield from log_loss(name, validation)) if validation and settings.early_stopping else None
@@ -100,11 +100,12 @@ def boost(name: str, options: BoostedTrees, job: Job) -> Step[Boosted]:
         journal.write(name, len(rounds) - 1, rounds[-1])
         progress(len(rounds), settings.trees)
     progress(len(rounds), len(rounds))
-    kept = rounds[: _best(rounds)]
+    kept = rounds[: _best(rounds, before)]
     ensemble = ensemble_of(kept)
-    if grower.noisy:
+    if noisy:
         if len(kept) < len(rounds):
             yield from ask(UseModel(model=name, fitted=Boosted(ensemble=ensemble)))
         ensemble = yield from _recentre(name, ensemble, training)
     yield from ask(UseModel(model=name, fitted=Boosted(ensemble=ensemble)))
-    return Boosted(ensemble=ensemble, statistics=tuple(entry for round_ in kept for entry in round_.statistics))
+    statistics = (*earlier.statistics, *(entry for round_ in kept for entry in round_.statistics))
+    return Boosted(ensemble=ensemble, statistics=statistics)

@@ -1,13 +1,14 @@
 """Options that the study leaves out, chosen from pooled counts."""
 
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fedward_shared.census import Census
 from fedward_shared.options import Options
 from fedward_shared.study import Study
-from fedward_shared.trees.options import BoostedTrees
+from fedward_shared.trees.options import BoostedTrees, DecisionTree, RandomForest
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,45 @@ class Settings:
     small_gradient: float
 
 
+@dataclass(frozen=True)
+class ForestSettings:
+    """`RandomForest` with nothing left out."""
+
+    trees: int
+    depth: int
+    bins: int
+    min_leaf: int
+    smoothing: float
+    row_sample: float
+    rows_per_class: int
+    column_sample: float
+
+
 def patient_rows(census: Census) -> float:
     """The size of one patient's gradients: their rows of a class, each off by the share of the other classes."""
     return max(1.0, round(float(np.max(census.patient_rows * (1 - census.class_rows / census.rows))), 2))
 
 
+def _events(census: Census) -> int:
+    """What a model can learn is bounded by the patients outside the commonest class, however many rows there are."""
+    return int(census.class_patients.sum() - census.class_patients[np.argmax(census.class_rows)])
+
+
+def _size(census: Census) -> int:
+    return int(np.searchsorted([100, 400, 1_500, 10_000, 100_000], _events(census)))
+
+
+def _features(study: Study) -> int:
+    return max(len(study.layout.features) - len(set(study.preparation.leave_out)), 1)
+
+
+def _given(options: Options) -> dict[str, Any]:
+    return options.model_dump(exclude=set(Options.model_fields), exclude_none=True)
+
+
 def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Settings:
     """`census` is that of the development split."""
-    # What a model can learn is bounded by the patients outside the commonest class, however many rows there are.
-    events = int(census.class_patients.sum() - census.class_patients[np.argmax(census.class_rows)])
-    size = int(np.searchsorted([100, 400, 1_500, 10_000, 100_000], events))
+    events, size = _events(census), _size(census)
     stops_early = (
         options.trees is None
         and "trees" not in (options.grid or {})
@@ -51,11 +81,34 @@ def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Sett
         min_child_weight=[1, 2, 2, 3, 3, 3][size] * patient_rows(census),
         row_sample=1,
         # A tree sees at least four features, or it could not find how they act together.
-        column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / len(study.layout.features)), 1),
+        column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / _features(study)), 1),
         small_gradient=0.2 if census.rows >= 100_000 else 0,
     )
-    return replace(defaults, **options.model_dump(exclude=set(Options.model_fields), exclude_none=True))
+    return replace(defaults, **_given(options))
 
 
 def settle_boosting(options: BoostedTrees, study: Study, census: Census) -> BoostedTrees:
     return options.model_copy(update=asdict(choose_settings(options, study, census)))
+
+
+def choose_forest(options: RandomForest | DecisionTree, study: Study, census: Census) -> ForestSettings:
+    size = _size(census)
+    defaults = ForestSettings(
+        trees=[300, 200, 200, 100, 100, 100][size],
+        depth=[6, 8, 12, 14, 16, 16][size],
+        bins=[8, 8, 16, 16, 32, 32][size],
+        min_leaf=1,
+        smoothing=5,
+        row_sample=0.8,
+        rows_per_class=30_000,
+        column_sample=round(_features(study) ** -0.5, 4),
+    )
+    if isinstance(options, DecisionTree):
+        whole = {"trees": 1, "row_sample": 1, "rows_per_class": census.rows, "column_sample": 1}
+        defaults = replace(defaults, depth=[3, 3, 4, 6, 8, 10][size], smoothing=20, **whole)
+    return replace(defaults, **_given(options))
+
+
+def settle_forest(options: RandomForest | DecisionTree, study: Study, census: Census) -> Options:
+    settings = asdict(choose_forest(options, study, census))
+    return options.model_copy(update={name: settings[name] for name in settings if name in type(options).model_fields})

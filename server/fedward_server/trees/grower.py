@@ -1,95 +1,100 @@
-"""Grows one tree, an exchange a level and one for the leaves."""
+"""Grows trees side by side, an exchange a level and one for the leaves. Boosting and the forest share it."""
 
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fedward_server.steps import Step, ask
-from fedward_server.trees.splitting import Columns, Frontier, best_splits
+from fedward_server.steps import Step
+from fedward_server.trees.splitting import Choices, Frontier, best_splits
 from fedward_shared.arrays import Bools, Doubles, Ints
-from fedward_shared.trees.queries import GrowLevel, Units
-from fedward_shared.trees.tree import NODE, Tree
-from fedward_shared.trees.xgboost_format import NodeStatistics
+from fedward_shared.study import Study
+from fedward_shared.trees.tree import NODE, Binning
 
 # A patient count has noise of one patient. With this margin, a node one short passes 3 times in 10 million.
 _PATIENT_MARGIN = 4
 _ROOM = 1.3
 
 
+class Level(NamedTuple):
+    """The patients and the sums in each of the newest nodes, and those of them that have histograms."""
+
+    patients: Doubles
+    sums: Doubles
+    frontier: Frontier
+
+
+class Parents(NamedTuple):
+    """The nodes that were just split: their `places` in the `frontier`, and the least Hessian of a child."""
+
+    frontier: Frontier
+    places: Ints
+    choices: Choices
+    least_hessians: Doubles
+
+
+class Tally(Protocol):
+    """What a kind of tree sums in its nodes."""
+
+    def roots(self) -> Step[Level]: ...
+
+    def children(self, splits: Ints, parents: Parents, deeper: bool) -> Step[Level]:
+        """`splits` has all so far, the parents' last. Histograms are of use only if the trees may grow `deeper`."""
+
+
+class Grown(NamedTuple):
+    """`sums` and `gains` have an entry a node. Level `d` has the splits `levels[d]:levels[d + 1]`."""
+
+    splits: Ints
+    sums: Doubles
+    gains: Doubles
+    levels: list[int]
+
+
 @dataclass(frozen=True)
 class Grower:
-    model: str
-    units: Units
-    noisy: bool
+    cells: Ints
+    categorical: Bools
+    fewest: int
     depth: int
-    learning_rate: float
     l2: float
-    min_child_weight: float
-    min_patients: int
+    least_hessian: float
 
-    def grow(self, outcome: int, columns: Columns) -> Step[tuple[Tree, NodeStatistics]]:
-        """Only the lighter child of a split is asked for its histogram; the other's is the parent's less that."""
-        fewest = self.min_patients + _PATIENT_MARGIN * self.noisy
-        variance = self.units.patient_rows**2 * self.noisy
-        splits, root = np.empty((0, 5), np.int64), np.zeros(1, np.int64)
-        patients, sums, histograms = yield from self._ask(outcome, columns, splits, root, root)
-        frontier = Frontier(root, sums, histograms, np.full(1, variance), self._least_hessians(sums, patients, fewest))
-        node_sums, gains, stands = [sums], [np.empty(0)], [np.empty(0, np.bool_)]
-        for level in range(1, self.depth + 1):
-            best, gain, right_lighter = best_splits(frontier, columns, self.l2, self.units.largest_hessian)
-            parents = np.flatnonzero(gain)
-            if not len(parents):
+    @classmethod
+    def of(cls, study: Study, binning: Binning, depth: int, l2: float, least_hessian: float) -> Self:
+        categorical = np.array([feature.kind == "category" for feature in study.layout.features.values()])
+        fewest = study.min_patients + _PATIENT_MARGIN * (study.privacy == "guarded")
+        return cls(binning.cells, categorical, fewest, depth, l2, least_hessian)
+
+    def grow(self, tally: Tally) -> Step[Grown]:
+        level = yield from tally.roots()
+        splits, first, stands = np.empty((0, 5), np.int64), 0, np.ones(len(level.sums), np.bool_)
+        sums, gains, kept = [level.sums], [np.empty(0)], [stands]
+        for depth in range(1, self.depth + 1):
+            frontier, places = level.frontier, level.frontier.nodes - first
+            # Patients do not add across bins, so a child's are foreseen from its share of the Hessian, with room.
+            least = _ROOM * (self.fewest - 1) * frontier.sums[:, -1] / np.maximum(level.patients[places], 1)
+            least = np.where(stands[places], np.maximum(least, self.least_hessian), np.inf)
+            choices = best_splits(frontier, least, self.cells, self.categorical, float(self.l2))
+            if not len(places := np.flatnonzero(choices.gains)):
                 break
-            children = 2 * len(splits) + 1 + np.arange(2 * len(parents))
-            lighter = 2 * np.arange(len(parents)) + right_lighter[parents]
-            splits = np.concatenate([splits, best[parents]])
-            wanted = children[lighter] if level < self.depth else root[:0]
-            patients, sums, asked = yield from self._ask(outcome, columns, splits, children, wanted)
-            node_sums.append(sums)
-            gains.append(gain[parents])
-            stands.append(np.minimum(patients[::2], patients[1::2]) >= fewest)
-            if level < self.depth:
-                histograms, variances = np.empty((len(children), *asked.shape[1:])), np.full(len(children), variance)
-                histograms[lighter], histograms[lighter ^ 1] = asked, frontier.histograms[parents] - asked
-                variances[lighter ^ 1] += frontier.variances[parents]
-                least = np.where(stands[-1].repeat(2), self._least_hessians(sums, patients, fewest), np.inf)
-                frontier = Frontier(children, sums, histograms, variances, least)
-        return self._finish(splits, np.concatenate(stands), np.concatenate(node_sums), np.concatenate(gains))
+            parents = Parents(frontier, places, Choices(*(part[places] for part in choices)), least[places])
+            splits, first = np.concatenate([splits, parents.choices.splits]), first + len(stands)
+            level = yield from tally.children(splits, parents, depth < self.depth)
+            stands = (np.minimum(level.patients[::2], level.patients[1::2]) >= self.fewest).repeat(2)
+            sums.append(level.sums)
+            gains.append(parents.choices.gains)
+            kept.append(stands)
+        return _pruned(splits, np.concatenate(sums), np.concatenate(gains), kept)
 
-    def _ask(
-        self, outcome: int, columns: Columns, splits: Ints, nodes: Ints, histograms: Ints
-    ) -> Step[tuple[Doubles, Doubles, Doubles]]:
-        cells = int(columns.offsets[-1])
-        query = GrowLevel(
-            model=self.model,
-            outcome=outcome,
-            units=self.units,
-            features=columns.features,
-            cells=cells,
-            splits=splits,
-            nodes=nodes,
-            histograms=histograms,
-        )
-        total = (yield from ask(query)) / self.units.scale
-        sums = total[len(nodes) :].reshape(2, -1)
-        by_cell = sums[:, len(nodes) :].reshape(2, len(histograms), cells).swapaxes(0, 1)
-        return total[: len(nodes)], sums[:, : len(nodes)].T.copy(), by_cell.copy()
 
-    def _least_hessians(self, sums: Doubles, patients: Doubles, fewest: int) -> Doubles:
-        """Patients do not add across bins, so a child's are foreseen from its share of the Hessian, with room."""
-        return np.maximum(_ROOM * (fewest - 1) * sums[:, 1] / np.maximum(patients, 1), self.min_child_weight)
-
-    def _finish(self, splits: Ints, stands: Bools, sums: Doubles, gains: Doubles) -> tuple[Tree, NodeStatistics]:
-        """Drop the splits that left too few patients in a child, and number the remaining nodes again."""
-        kept = np.concatenate([[True], stands.repeat(2)])
-        splits, sums = splits[stands], sums[kept]
-        splits[:, NODE] = (np.cumsum(kept) - 1)[splits[:, NODE]]
-        # Under noise, a Hessian that is smaller than the noise would turn a noisy gradient into a wild value.
-        hessians = np.maximum(sums[:, 1], self.units.patient_rows if self.noisy else 1e-6)
-        values = -self.learning_rate * sums[:, 0] / (hessians + self.l2)
-        for s, node in reversed(list(enumerate(splits[:, NODE].tolist()))):
-            hessians[node] = hessians[2 * s + 1] + hessians[2 * s + 2]  # TreeSHAP needs them to add up.
-        node_gains = np.zeros(len(sums))
-        node_gains[splits[:, NODE]] = gains[stands]
-        statistics = NodeStatistics(hessians=hessians.astype(np.float32), gains=node_gains.astype(np.float32))
-        return Tree(splits=splits, values=values.astype(np.float32)), statistics
+def _pruned(splits: Ints, sums: Doubles, gains: Doubles, kept_by_level: list[Bools]) -> Grown:
+    """Drop the splits that left too few patients in a child, and number the remaining nodes again."""
+    kept = np.concatenate(kept_by_level)
+    stands = kept[len(kept_by_level[0]) :: 2]
+    splits, node_gains = splits[stands], np.zeros(np.count_nonzero(kept))
+    splits[:, NODE] = (np.cumsum(kept) - 1)[splits[:, NODE]]
+    node_gains[splits[:, NODE]] = gains[stands]
+    levels = accumulate((np.count_nonzero(level) // 2 for level in kept_by_level[1:]), initial=0)
+    return Grown(splits, sums[kept], node_gains, list(levels))

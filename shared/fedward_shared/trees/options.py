@@ -7,7 +7,10 @@ from pydantic import Field
 from fedward_shared.options import Options, Share
 from fedward_shared.table import MAX_BINS
 
-MAX_DEPTH = 12
+MAX_DEPTH = 12  # Of a boosted tree.
+ISOLATION_TREES, ISOLATION_DEPTH, ISOLATION_BINS = 100, 8, 32
+
+BinCount = Annotated[int, Field(ge=2, le=MAX_BINS + 1)]
 
 
 class BoostedTrees(Options):
@@ -20,7 +23,7 @@ class BoostedTrees(Options):
     early_stopping: Annotated[int, Field(ge=0)] | None = None
     depth: Annotated[int, Field(ge=1, le=MAX_DEPTH)] | None = None
     learning_rate: Share | None = None
-    bins: Annotated[int, Field(ge=2, le=MAX_BINS + 1)] | None = None
+    bins: BinCount | None = None
     l2: Annotated[float, Field(ge=0)] | None = None
     min_child_weight: Annotated[float, Field(ge=0)] | None = None
     row_sample: Share | None = None
@@ -32,4 +35,31 @@ class BoostedTrees(Options):
         return bool(self.early_stopping)
 
 
-KINDS: dict[str, type[Options]] = {"boosted-trees": BoostedTrees}
+class _ClassTrees(Options):
+    """Trees whose leaves hold the share of each class. An option that is left out is chosen from the data's size."""
+
+    noised: ClassVar[bool] = True
+
+    depth: Annotated[int, Field(ge=1, le=32)] | None = None
+    bins: BinCount | None = None
+    min_leaf: Annotated[int, Field(ge=1)] | None = None
+    smoothing: Annotated[float, Field(ge=0)] | None = None
+
+
+class DecisionTree(_ClassTrees):
+    kind: Literal["decision-tree"]
+
+
+class RandomForest(_ClassTrees):
+    kind: Literal["random-forest"]
+    trees: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    row_sample: Share | None = None
+    rows_per_class: Annotated[int, Field(ge=10)] | None = None
+    column_sample: Share | None = None
+
+
+KINDS: dict[str, type[Options]] = {
+    "boosted-trees": BoostedTrees,
+    "random-forest": RandomForest,
+    "decision-tree": DecisionTree,
+}

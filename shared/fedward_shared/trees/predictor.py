@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward_shared.arrays import Bins, Floats, Ints, Rows
+from fedward_shared.arrays import Bins, Doubles, Floats, Ints, Rows
 from fedward_shared.kernels import kernel
 from fedward_shared.trees.binning import to_bins
-from fedward_shared.trees.tree import FEATURE, HIGH, LOW, MISSING_RIGHT, NODE, Ensemble, Tree
+from fedward_shared.trees.partition import by_row, check_splits, goes_right, partition
+from fedward_shared.trees.tree import FEATURE, HIGH, LOW, MISSING_RIGHT, NODE, Binning, Ensemble, Grove, Tree
 
 _BLOCK = 16384
+_GROVE_BLOCK = 2**19  # Rows times trees.
 
 
 class Margins:
@@ -41,26 +43,9 @@ class Margins:
 
 
 @kernel
-def goes_right(bin_: np.uint8, low: np.uint8, high: np.uint8, missing_right: bool) -> np.bool_:
-    right: np.bool_ = ((bin_ >= low) & (bin_ <= high)) | ((bin_ == 0) & missing_right)
-    return right
-
-
-@kernel
-def check_splits(splits: Ints, features: int) -> None:
-    """Kernels do not check their indices, so each checks the splits that it is given first."""
-    used = np.zeros(2 * len(splits) + 1, np.bool_)
-    for s in range(len(splits)):
-        node = splits[s, NODE]
-        if not (0 <= node <= 2 * s and 0 <= splits[s, FEATURE] < features) or used[node]:
-            raise ValueError("these splits are not a tree over the study's features")
-        used[node] = True
-
-
-@kernel
 def _add_tree(bins: Bins, splits: Ints, values: Floats, margins: Floats, nodes: NDArray[Any]) -> None:
     # Every split looks at every row of a block. That is more work than walking down the tree, but it vectorises.
-    check_splits(splits, len(bins))
+    check_splits(splits, len(bins), 1)
     number = nodes.dtype.type
     for start in range(0, len(margins), _BLOCK):
         nodes[:] = 0
@@ -74,3 +59,26 @@ def _add_tree(bins: Bins, splits: Ints, values: Floats, margins: Floats, nodes: 
         block = margins[start : start + _BLOCK]
         for i in range(len(block)):
             block[i] += values[nodes[i]]
+
+
+def sum_leaves(binning: Binning, groves: Sequence[Grove], matrix: Floats, rows: Rows) -> Doubles:
+    """Return the sums of the values of the leaves that the rows end in, of shape (values a node, rows)."""
+    bins, places = by_row(to_bins(matrix, rows, binning)), np.arange(len(binning.edges))
+    sums = np.zeros((len(rows), len(groves[0].values) // groves[0].nodes))
+    for grove in groves:
+        values, step = grove.values.reshape(grove.nodes, sums.shape[1]), max(_GROVE_BLOCK // grove.roots, 1024)
+        leaves = np.delete(np.arange(grove.nodes), grove.splits[:, NODE])
+        for start in range(0, len(rows), step):
+            block = np.arange(start, min(start + step, len(rows)), dtype=np.uint32)
+            order, spans = np.tile(block, grove.roots), (np.arange(grove.roots)[:, None] + [0, 1]) * len(block)
+            _add_leaves(order, partition(bins, places, order, spans, grove.splits, grove.roots), leaves, values, sums)
+    return sums.T
+
+
+@kernel
+def _add_leaves(order: Rows, spans: Ints, leaves: Ints, values: Floats, sums: Doubles) -> None:
+    for leaf in leaves:
+        for k in range(values.shape[1]):
+            value = values[leaf, k]
+            for i in range(spans[leaf, 0], spans[leaf, 1]):
+                sums[order[np.uint64(i)], k] += value

@@ -1,18 +1,22 @@
-"""The queries that grow boosted trees."""
+"""The queries that grow trees."""
 
 import math
 from typing import Annotated, ClassVar, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from fedward_shared.arrays import WireInts
+from fedward_shared.arrays import _WRITER, Doubles, WireInts, _reader
 from fedward_shared.options import Share
-from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Wire
-from fedward_shared.trees.tree import Ensemble, Splits, Tree
+from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Query, Wire
+from fedward_shared.trees.tree import Binning, Ensemble, Splits, Tree
 
 # Under `guarded`, a patient's gradients in one tree add up to at most this many times the noise.
 PATIENT_CAP = 2.0
 _COARSEST_SCALE = 2**6
+
+WireShorts = Annotated[NDArray[np.uint16], _reader("<u2"), _WRITER]
 
 
 class Units(Wire):
@@ -37,6 +41,22 @@ class Units(Wire):
         )
 
 
+class LevelQuery(Query):
+    """Sums for the newest nodes that `splits` make. It names every split so far, so a site need remember none."""
+
+    units: Units
+    splits: Splits
+
+    @property
+    def narrow(self) -> bool:
+        return self.units.narrow
+
+    def limit(self, sites: int, site_rows: int) -> int:
+        if not self.narrow:
+            return super().limit(sites, site_rows)
+        return (2**30 - 1) * min(site_rows, self.units.rows) // self.units.rows + 2**30 // sites
+
+
 class StartBoosting(ModelQuery):
     """Start from this model, which has no trees yet unless the run is being resumed."""
 
@@ -57,7 +77,7 @@ class AddTrees(ModelQuery):
     trees: tuple[Tree, ...]
 
 
-class GrowLevel(ModelQuery):
+class GrowLevel(LevelQuery, ModelQuery):
     """Sums for the newest nodes of the tree that is growing for one outcome.
 
     The answer holds patients, gradients and Hessians, in that order. Patients are counted in each of `nodes`.
@@ -67,10 +87,8 @@ class GrowLevel(ModelQuery):
 
     type: Literal["grow-level"] = "grow-level"
     outcome: Count
-    units: Units
     features: WireInts
     cells: Count
-    splits: Splits
     nodes: WireInts
     histograms: WireInts
 
@@ -79,11 +97,61 @@ class GrowLevel(ModelQuery):
         noise = scale * self.units.patient_rows
         return Part(len(self.nodes), scale), Part(sums, noise), Part(sums, noise * self.units.largest_hessian)
 
-    @property
-    def narrow(self) -> bool:
-        return self.units.narrow
 
-    def limit(self, sites: int, site_rows: int) -> int:
-        if not self.narrow:
-            return super().limit(sites, site_rows)
-        return (2**30 - 1) * min(site_rows, self.units.rows) // self.units.rows + 2**30 // sites
+class Draw(Wire):
+    """How a tree draws its rows, an entry a class: the chance of a row, and the rows that one patient has."""
+
+    split: Literal["train", "development"]
+    chances: tuple[Annotated[float, Field(ge=0, le=1)], ...]
+    patient_rows: tuple[PatientRows, ...]
+
+    @property
+    def noises(self) -> Doubles:
+        """The size of one patient in the sample: a drawn row, and those drawn of its patient's other rows."""
+        return 1 + np.array(self.chances) * (np.array(self.patient_rows) - 1)
+
+    def units(self, rows: int) -> Units:
+        return Units.of(rows, float(self.noises.max()), 1)
+
+
+class StartForest(ModelQuery):
+    type: Literal["start-forest"] = "start-forest"
+    lasting: ClassVar[bool] = True
+    brings_model: ClassVar[bool] = True
+    binning: Binning
+
+
+class CountLevel(LevelQuery):
+    """Counts in the last `nodes` nodes of the trees from `first_tree` on, which grow side by side."""
+
+    draw: Draw
+    first_tree: Count
+    trees: Annotated[int, Field(ge=1, le=10_000)]
+    nodes: Count
+
+
+class CountClassLevel(CountLevel, ModelQuery):
+    """The patients in each node. Then for each class: its rows in each node, and its `cells` of histograms.
+
+    `wanted` has a 1 for each node and class that gets histograms, node after node. Each node that gets any has its
+    own `features`, and its histograms follow their order, the missing bin first.
+    """
+
+    type: Literal["count-class-level"] = "count-class-level"
+    wanted: WireShorts
+    features: WireShorts
+    cells: tuple[Count, ...]
+
+    def parts(self) -> tuple[Part, ...]:
+        scale, classes = self.units.scale, zip(self.cells, self.draw.noises.tolist(), strict=True)
+        return Part(self.nodes, scale), *(Part(self.nodes + cells, scale * noise) for cells, noise in classes)
+
+
+class CountIsolationLevel(CountLevel):
+    """For each half of the patients: their rows in each node. Only one class is drawn."""
+
+    type: Literal["count-isolation-level"] = "count-isolation-level"
+    binning: Binning
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2 * self.nodes, self.units.scale * float(self.draw.noises.max())),)

@@ -2,14 +2,16 @@
 
 Bin 0 is missing. A number's bin is 1 plus the count of edges at or under it; a category's is 1 plus its code.
 Split `s` makes the nodes `2s + 1` (left) and `2s + 2` (right) out of an earlier node, and node 0 is the root.
+Trees that grow side by side are numbered as one: with `roots` of them, split `s` makes `roots + 2s` and the next.
 """
 
-from typing import Annotated, Self
+from base64 import b64decode, b64encode
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from fedward_shared.arrays import Ints, WireFloats, WireInts
+from fedward_shared.arrays import Ints, WireFloats
 from fedward_shared.query import Count, Wire
 from fedward_shared.table import MAX_BINS
 from fedward_shared.trees.options import MAX_DEPTH
@@ -18,10 +20,21 @@ from fedward_shared.trees.options import MAX_DEPTH
 NODE, FEATURE, LOW, HIGH, MISSING_RIGHT = range(5)
 
 
-def _as_splits(numbers: Ints) -> Ints:
-    if len(numbers) >= 5 * 2**MAX_DEPTH:
-        raise ValueError("too many splits")
-    return numbers.reshape(-1, 5)
+# On the wire they share one word. These are their places and widths there, in bits.
+_SHIFTS, _WIDTHS = np.array([33, 17, 9, 1, 0]), np.array([30, 16, 8, 8, 1])
+
+
+def _read_splits(given: Any) -> Ints:
+    if isinstance(given, str):
+        splits: Ints = np.frombuffer(b64decode(given, validate=True), "<i8")[:, None] >> _SHIFTS & (1 << _WIDTHS) - 1
+        return splits
+    if isinstance(given, np.ndarray | list | tuple):
+        return np.ascontiguousarray(given, np.int64).reshape(-1, 5)
+    raise ValueError("expected splits")
+
+
+def _write_splits(splits: Ints) -> str:
+    return b64encode((splits @ (1 << _SHIFTS)).tobytes()).decode()
 
 
 def _check_edges(edges: np.ndarray) -> np.ndarray:
@@ -30,7 +43,7 @@ def _check_edges(edges: np.ndarray) -> np.ndarray:
     return edges
 
 
-Splits = Annotated[WireInts, AfterValidator(_as_splits)]
+Splits = Annotated[Ints, PlainValidator(_read_splits), PlainSerializer(_write_splits, return_type=str)]
 Bin = Annotated[int, Field(ge=0, le=MAX_BINS)]
 Edges = tuple[Annotated[WireFloats, AfterValidator(_check_edges)], ...]
 
@@ -43,6 +56,8 @@ class Tree(Wire):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if len(self.splits) >= 2**MAX_DEPTH:
+            raise ValueError("too many splits")
         if len(self.values) != 2 * len(self.splits) + 1 or not np.isfinite(self.values).all():
             raise ValueError("expected a finite value for each node")
         return self
@@ -62,6 +77,29 @@ class Binning(Wire):
         ):
             raise ValueError("a bin is merged into one that does not exist")
         return self
+
+    @property
+    def cells(self) -> Ints:
+        """How many bins each feature has, the one for missing included."""
+        return np.array([len(edges) + 2 for edges in self.edges])
+
+
+class Grove(Wire):
+    """Trees that grew side by side. `values` has the same number of entries for each node, node after node."""
+
+    roots: Annotated[int, Field(ge=1)]
+    splits: Splits
+    values: WireFloats
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.values) or len(self.values) % self.nodes or not np.isfinite(self.values).all():
+            raise ValueError("expected finite values for each node")
+        return self
+
+    @property
+    def nodes(self) -> int:
+        return self.roots + 2 * len(self.splits)
 
 
 class Ensemble(Binning):

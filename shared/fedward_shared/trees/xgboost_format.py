@@ -3,16 +3,16 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from fedward_shared.arrays import Floats, WireFloats
+from fedward_shared.arrays import Floats, Ints, WireFloats
 from fedward_shared.query import Wire
 from fedward_shared.table import MAX_BINS, Feature, Table
-from fedward_shared.trees.tree import Binning, Ensemble, Tree
+from fedward_shared.trees.tree import NODE, Binning, Ensemble, Grove
 
 _NO_PARENT = 2**31 - 1
 _UNDER_EVERYTHING = float(np.finfo(np.float32).min)  # The threshold that sends every value right: measured or not?
@@ -60,12 +60,14 @@ def _encoder(features: Sequence[Feature]) -> dict[str, Any]:
     return {"enc": columns, "feature_segments": segments, "sorted_idx": [code for order in orders for code in order]}
 
 
-def _write_tree(tree: Tree, statistics: NodeStatistics, binning: Binning, codes: Sequence[list[int]]) -> dict[str, Any]:
-    size = len(tree.values)
-    parents, lefts, rights, conditions = [_NO_PARENT] * size, [-1] * size, [-1] * size, tree.values.tolist()
+def _write_tree(
+    splits: Ints, values: Floats, statistics: NodeStatistics, binning: Binning, codes: Sequence[list[int]]
+) -> dict[str, Any]:
+    size = len(values)
+    parents, lefts, rights, conditions = [_NO_PARENT] * size, [-1] * size, [-1] * size, values.tolist()
     indices, default_left, kinds = [0] * size, [0] * size, [0] * size
     edges, categories = binning.edges, {}
-    for s, (node, feature, low, high, missing_right) in enumerate(tree.splits.tolist()):
+    for s, (node, feature, low, high, missing_right) in enumerate(splits.tolist()):
         lefts[node], rights[node] = 2 * s + 1, 2 * s + 2
         parents[2 * s + 1] = parents[2 * s + 2] = node
         merged = binning.merged.get(feature, {})
@@ -93,7 +95,7 @@ def _write_tree(tree: Tree, statistics: NodeStatistics, binning: Binning, codes:
         "split_type": kinds,
         "split_conditions": conditions,
         "default_left": default_left,
-        "base_weights": tree.values.tolist(),
+        "base_weights": values.tolist(),
         "sum_hessian": statistics.hessians.tolist(),
         "loss_changes": statistics.gains.tolist(),
         "categories": [code for node in sorted(categories) for code in categories[node]],
@@ -103,24 +105,52 @@ def _write_tree(tree: Tree, statistics: NodeStatistics, binning: Binning, codes:
     }
 
 
-def write_xgboost(ensemble: Ensemble, statistics: Sequence[NodeStatistics], table: Table) -> str:
+def write_boosted(ensemble: Ensemble, statistics: Sequence[NodeStatistics], table: Table) -> str:
     """`statistics` has an entry a tree, round after round."""
-    features, outcomes = list(table.features.values()), len(ensemble.base_margins)
-    codes = [_codes(feature) for feature in features]
+    outcomes, codes = len(ensemble.base_margins), [_codes(feature) for feature in table.features.values()]
     pairs = zip((tree for trees in ensemble.rounds for tree in trees), statistics, strict=True)
-    trees = [{"id": i, **_write_tree(*pair, ensemble, codes)} for i, pair in enumerate(pairs)]
+    trees = [_write_tree(tree.splits, tree.values, own, ensemble, codes) for tree, own in pairs]
     if outcomes == 1:
         base = [1 / (1 + math.exp(-ensemble.base_margins[0]))]
         objective = {"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}
     else:
         base = list(ensemble.base_margins)
         objective = {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": str(outcomes)}}
+    return _write(trees, 1, base, objective, table)
+
+
+def write_forest(binning: Binning, groves: Sequence[Grove], statistics: Sequence[NodeStatistics], table: Table) -> str:
+    """A forest's risk is the plain sum of its leaves, which to XGBoost is a regression with a target an outcome."""
+    outcomes, codes = len(table.outcomes), [_codes(feature) for feature in table.features.values()]
+    apart = [tree for pair in zip(groves, statistics, strict=True) for tree in _apart(*pair)]
+    trees = [
+        _write_tree(splits, values[:, k], own, binning, codes) for k in range(outcomes) for splits, values, own in apart
+    ]
+    objective = {"name": "reg:squarederror", "reg_loss_param": {"scale_pos_weight": "1"}}
+    return _write(trees, len(apart), [0.0] * outcomes, objective, table)
+
+
+def _apart(grove: Grove, statistics: NodeStatistics) -> Iterator[tuple[Ints, Floats, NodeStatistics]]:
+    """Yield each tree with its own numbering."""
+    owners = np.concatenate([np.arange(grove.roots), grove.splits[:, NODE].repeat(2)])
+    while owners.max() >= grove.roots:
+        owners = owners[owners]
+    numbers, values = np.empty(grove.nodes, np.int64), grove.values.reshape(grove.nodes, -1)
+    for nodes in np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1]):
+        numbers[nodes], splits = np.arange(len(nodes)), grove.splits[(nodes[1::2] - grove.roots) // 2]
+        splits[:, NODE] = numbers[splits[:, NODE]]
+        yield splits, values[nodes], NodeStatistics(hessians=statistics.hessians[nodes], gains=statistics.gains[nodes])
+
+
+def _write(trees: list[dict[str, Any]], parallel: int, base: list[float], objective: Any, table: Table) -> str:
+    """A round has `parallel` trees for each entry of `base`."""
+    features, outcomes, softmax = list(table.features.values()), len(base), objective["name"] == "multi:softprob"
     model = {
         "cats": _encoder(features),
-        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
-        "iteration_indptr": list(range(0, len(trees) + 1, outcomes)),
-        "tree_info": [i % outcomes for i in range(len(trees))],
-        "trees": trees,
+        "gbtree_model_param": {"num_parallel_tree": str(parallel), "num_trees": str(len(trees))},
+        "iteration_indptr": list(range(0, len(trees) + 1, parallel * outcomes)),
+        "tree_info": [i // parallel % outcomes for i in range(len(trees))],
+        "trees": [{"id": i, **tree} for i, tree in enumerate(trees)],
     }
     learner = {
         "attributes": {},
@@ -130,9 +160,9 @@ def write_xgboost(ensemble: Ensemble, statistics: Sequence[NodeStatistics], tabl
         "learner_model_param": {
             "base_score": json.dumps(base, separators=(",", ":")),
             "boost_from_average": "1",
-            "num_class": str(outcomes if outcomes > 1 else 0),
+            "num_class": str(outcomes if softmax else 0),
             "num_feature": str(len(features)),
-            "num_target": "1",
+            "num_target": str(1 if softmax else outcomes),
         },
         "objective": objective,
     }

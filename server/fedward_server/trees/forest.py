@@ -1,0 +1,56 @@
+"""The random forest (Breiman, Mach Learn 2001;45:5), and the decision tree as its simplest case."""
+
+import numpy as np
+
+from fedward_server.jobs import Job
+from fedward_server.steps import Step, ask
+from fedward_server.trees.binning import choose_bins, usable_features
+from fedward_server.trees.classes import Classes
+from fedward_server.trees.defaults import choose_forest
+from fedward_server.trees.grower import Grower
+from fedward_shared.fitted import UseModel
+from fedward_shared.query import Wire
+from fedward_shared.secure_sum.protocol import MAX_PAYLOAD
+from fedward_shared.trees.fitted import Forest
+from fedward_shared.trees.options import DecisionTree, RandomForest
+from fedward_shared.trees.queries import Draw, StartForest
+from fedward_shared.trees.tree import Grove
+from fedward_shared.trees.xgboost_format import NodeStatistics
+
+_ROWS_AT_ONCE = 2**27  # The sites keep a number for each row of each growing tree.
+
+
+class Round(Wire):
+    """Trees that have finished, as the journal keeps them."""
+
+    grove: Grove
+    statistics: NodeStatistics
+
+
+def grow_forest(name: str, options: RandomForest | DecisionTree, job: Job) -> Step[Forest]:
+    """All trees grow side by side, unless they are so large that a level might not fit a reply."""
+    study, training = job.study, job.training
+    settings = choose_forest(options, study, training)
+    binning = choose_bins(study, job.spreads, settings.bins)
+    usable, grower = usable_features(binning), Grower.of(study, binning, settings.depth, 0, settings.min_leaf)
+    per_node = max(round(settings.column_sample * len(usable)), 1)
+    chances = np.minimum(settings.rows_per_class / np.maximum(training.class_rows, 1), settings.row_sample)
+    draw = Draw(split=training.split, chances=chances.tolist(), patient_rows=training.patient_rows.round(2).tolist())
+    rows = float(training.class_rows @ chances)
+    widest = min(2 ** (settings.depth - 1), 1 + rows / (2 * max(grower.fewest, settings.min_leaf)))
+    level = widest * len(chances) * (2 + per_node * grower.cells[usable].mean())
+    at_once = max(int(min(MAX_PAYLOAD / 4 / level, _ROWS_AT_ONCE / rows)), 1)
+    rounds = job.journal.read(name, Round)
+    yield from ask(StartForest(model=name, binning=binning))
+    for first in range(len(rounds) * at_once, settings.trees, at_once):
+        trees, random = range(first, min(first + at_once, settings.trees)), np.random.default_rng([study.seed, first])
+        tally = Classes(name, training, draw, study.privacy == "guarded", trees, usable, per_node, grower.cells, random)
+        grown = yield from grower.grow(tally)
+        shares, covers = tally.finish(grown, settings.smoothing)
+        grove = Grove(roots=len(trees), splits=grown.splits, values=shares[:, study.layout.outcomes] / settings.trees)
+        rounds.append(Round(grove=grove, statistics=NodeStatistics(hessians=covers, gains=grown.gains)))
+        job.journal.write(name, len(rounds) - 1, rounds[-1])
+        job.progress(name, trees.stop, settings.trees)
+    forest = Forest(binning=binning, groves=tuple(round_.grove for round_ in rounds))
+    yield from ask(UseModel(model=name, fitted=forest))
+    return forest.model_copy(update={"statistics": tuple(round_.statistics for round_ in rounds)})
