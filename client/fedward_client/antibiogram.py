@@ -28,7 +28,8 @@ def count_isolates(site: Site, _: CountIsolates) -> Ints:
 def count_susceptible(site: Site, query: CountSusceptible) -> Ints:
     organisms, results = _first_isolates(site)
     results = results[organisms == list(ORGANISMS).index(query.organism)]
-    return np.concatenate([(results == answer).sum(axis=0) for answer in (0, 1)]) * COUNT_SCALE
+    counts: Ints = np.concatenate([(results == answer).sum(axis=0) for answer in (0, 1)])
+    return counts * COUNT_SCALE
 
 
 def _check(site: Site, query: CountIsolates | CountSusceptible) -> Checks:

@@ -35,7 +35,8 @@ def _read(path: Path) -> list[Doubles]:
         matrix = reader.matrix().astype(np.float64)
         if not matrix.size:
             raise FedwardError("the growth table has no rows. Save it again.")
-        if (wrong := np.isnan(matrix).any(axis=0) | (matrix[3:] <= 0).any(axis=0)).any():
+        wrong = np.asarray(np.isnan(matrix).any(axis=0) | (matrix[3:] <= 0).any(axis=0))
+        if wrong.any():
             raise FedwardError(f"{reader.sheet.locate(wrong)}: a cell is empty, or M or S is not above 0. Correct it.")
         matrix = np.unique(matrix, axis=1)
         if (np.diff(matrix[:2]) == 0).all(axis=0).any():

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fedward_client.records.model import TEXT, ArrowTable, Records
 from fedward_client.tasks.events import HOUR, INSTANT, Events, Patients, Times, rows_with
 from fedward_client.tasks.moments import each, seen, texts
-from fedward_client.tasks.spells import longest_so_far as longest_so_far
+from fedward_client.tasks.spells import longest_so_far
 from fedward_shared.arrays import Bools, Ints
 from fedward_shared.tasks.antibiotic_review import EPISODE_GAP_HOURS
 from fedward_shared.vocabulary.drugs import is_systemic
