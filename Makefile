@@ -1,10 +1,11 @@
 PYTHON ?= python3
+TASK ?= sepsis-warning
 BIN := .venv/bin
 
 .PHONY: demo test test-long lint wheel-demo constraints
 
 demo: .venv/installed
-	$(BIN)/fedward demo --out runs/demo --overwrite
+	$(BIN)/fedward demo --task $(TASK) --out runs/demo --overwrite
 
 test: .venv/installed
 	$(BIN)/pytest -q

@@ -60,7 +60,7 @@ def feature_sample(site: Site, split: Split, share: float) -> Ints:
 
 
 def sample_rows(site: Site, split: Split, share: float) -> Rows:
-    return site.cached(("sample rows", split, share), lambda: _one_row_each(site.cohort(split), share))
+    return site.cached(("sample rows", split, share), lambda: one_row_each(site.cohort(split), share))
 
 
 def count_cells(sorted_keys: Ints, query: CellCounts) -> Ints:
@@ -71,7 +71,7 @@ def sorted_keys(values: Floats) -> Ints:
     return to_keys(np.sort(values[~np.isnan(values)]))
 
 
-def _one_row_each(cohort: Cohort, share: float) -> Rows:
+def one_row_each(cohort: Cohort, share: float) -> Rows:
     """Return one row, chosen by its hash, of each patient in the share."""
     lowest = cohort.keys == np.minimum.reduceat(cohort.keys, cohort.starts)[cohort.patients]
     _, first = np.unique(cohort.patients[lowest], return_index=True)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedward_client.cases import Cohort
-from fedward_client.counts import _one_row_each, check_training_split
+from fedward_client.counts import check_training_split, one_row_each
 from fedward_client.hashing import salted
 from fedward_client.site import Checks, Site, Steps
 from fedward_shared.arrays import Doubles, Floats, Ints, Keys
@@ -17,7 +17,7 @@ def sum_columns(site: Site, query: ColumnSums) -> Ints:
     sums = np.zeros((query.classes, 4, design.width))
     for code, total in enumerate(sums):
         members = cohort.take(cohort.labels == code) if query.classes > 1 else cohort
-        rows = members.rows if query.every_row else _one_row_each(members, 1)
+        rows = members.rows if query.every_row else one_row_each(members, 1)
         for part in batches(len(rows), design.width):
             z = design.apply(cohort.matrix, rows[part], np.float64)
             total[1:] += z.sum(axis=0), np.einsum("ij,ij->j", z, z), np.abs(z).sum(axis=0)
@@ -30,7 +30,7 @@ def sum_columns(site: Site, query: ColumnSums) -> Ints:
 
 def sum_cross_products(site: Site, query: CrossProducts) -> Ints:
     cohort, design = site.cohort(query.split), query.design
-    rows, total = _one_row_each(cohort, query.share), np.zeros((design.width + 1, design.width + 1))
+    rows, total = one_row_each(cohort, query.share), np.zeros((design.width + 1, design.width + 1))
     for part in batches(len(rows), design.width):
         z = with_ones(design.apply(cohort.matrix, rows[part], np.float64) / design.sizes)
         if site.study.privacy == "guarded":

@@ -11,6 +11,7 @@ from fedward_shared.fitted import AnyFitted, Fitted
 from fedward_shared.query import Count
 from fedward_shared.study import Question
 from fedward_shared.table import Feature, Table
+from fedward_shared.trees.fitted import Boosted
 
 ANOMALY_SCORE = "anomaly_score"
 
@@ -45,6 +46,12 @@ class Calibrated(Wrapper):
 
     def facts(self, layout: Table) -> dict[str, Any]:
         return super().facts(layout) | {"platt": self.platt.model_dump(mode="json")}
+
+    def exports(self, layout: Table) -> dict[str, str]:
+        """A file that gave the uncalibrated risks would mislead, so there is one only where it can hold the line."""
+        if isinstance(self.inner, Boosted) and not layout.classes:
+            return self.inner.rescaled(self.platt.slopes[0], self.platt.intercepts[0]).exports(layout)
+        return {}
 
 
 def with_anomaly_score(layout: Table) -> dict[str, Feature]:
