@@ -36,6 +36,7 @@ sequence:
   skip_empty: true
   mask: false
 
+preparation: {anomaly_score: true}
 validation: {by: date}
 
 models:

@@ -20,4 +20,7 @@ features:
   - {<<: *words, words: [meningitis, meningite], name: meningitis}
 
 models:
-  trees: {kind: boosted-trees}
+  forest: {kind: random-forest}
+
+# A fifth of so few patients measures little, so the others are cross-validated too.
+validation: {folds: 5, test_fraction: 0.2}
