@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 Place = str | os.PathLike[str]
+# The rarer a task's cases are, the more patients it takes to show something.
+DEMO_PATIENTS = {
+    "sepsis-warning": 1800,
+    "bloodstream-infection": 6000,
+    "susceptibility": 18000,
+    "antibiotic-review": 6000,
+    "empiric-therapy": 12000,
+}
 
 
 @dataclass(frozen=True)
@@ -101,37 +109,46 @@ def simulate(
     return Run(folder, results)
 
 
-def predict(model: Place, data: Data, *, out: Place | None = None, overwrite: bool = False) -> pd.DataFrame:
+def predict(
+    model: Place, data: Data, *, out: Place | None = None, explain: bool = False, overwrite: bool = False
+) -> pd.DataFrame:
     """Return `patient` and the risks for each row of `data`, in its order, and write them to `out` as CSV.
 
     `model` is a model's folder, or a run for its chosen model. Earlier predictions at `out` are replaced.
+    `explain` adds each feature's contribution, which with `base` add up to the risk's log odds.
     """
     from fedward_client import prediction
     from fedward_client.data import read_cases
     from fedward_client.tables.source import describe
-    from fedward_shared.files import check_new_file
+    from fedward_shared.files import check_new_file, replacing
     from fedward_shared.model_folder import read_model
 
     trained = read_model(Path(model))
     if out is not None:
         check_new_file(Path(out), overwrite or prediction.holds_predictions(Path(out), trained))
     cases = read_cases(trained.description, data, labelled=False)
-    predictions = prediction.predict(trained, cases)
+    predictions = prediction.predict(trained, cases, explain)
     for note in cases.notes:
         log.warning("%s: %s", describe(data), note)
     if out is not None:
-        prediction.write_predictions(predictions, Path(out))
+        with replacing(Path(out)) as new, new.open("wb") as file:
+            prediction.write_csv(predictions, file)
     frame: pd.DataFrame = predictions.to_pandas()
     if not isinstance(data, str | os.PathLike):
         frame.index = data.index.set_names([None] * data.index.nlevels)
     return frame
 
 
-def demo(out: Place, *, overwrite: bool = False, progress: bool = False) -> Run:
-    """Invent three hospitals' raw records, and train a sepsis warning on them."""
-    study = {"name": "Sepsis warning at three invented hospitals", "task": "sepsis-warning"}
+def demo(out: Place, *, task: str = "sepsis-warning", overwrite: bool = False, progress: bool = False) -> Run:
+    """Invent three hospitals' raw records, and train one of the tasks on them."""
+    from fedward_server.run_folder import check_free
+
+    if task not in DEMO_PATIENTS:
+        raise FedwardError(f"--task {task}: there is no demo of this. Choose from {', '.join(DEMO_PATIENTS)}.")
+    check_free(Path(out), overwrite)
+    study = {"name": f"{task.replace('-', ' ').capitalize()} at three invented hospitals", "task": task}
     with tempfile.TemporaryDirectory() as folder:
-        sites = synth(Path(folder, "sites"), sites=3, patients=[900, 600, 300])
+        sites = synth(Path(folder, "sites"), sites=3, patients=[DEMO_PATIENTS[task] * n // 6 for n in (3, 2, 1)])
         return simulate(study, sites, out=out, overwrite=overwrite, progress=progress)
 
 

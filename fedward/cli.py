@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from fedward.commands import coordinator, exports, hospital, studies, synthetic
+from fedward.commands import bedside, coordinator, exports, hospital, studies, synthetic
 from fedward_shared.errors import FedwardError
 
 app = typer.Typer(
@@ -17,9 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks show local variables, which can be records.
 )
 
-site = typer.Typer(help="For a hospital: check its export, and take part in a federation.", no_args_is_help=True)
+site = typer.Typer(
+    help="For a hospital: check its export, take part in a federation, and use a model.", no_args_is_help=True
+)
 site.add_typer(hospital.app)
 site.add_typer(exports.app)
+site.add_typer(bedside.app)
 app.add_typer(studies.app)
 app.add_typer(synthetic.app)
 app.add_typer(site, name="site")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedward.api import Place
+from fedward.bedside import worklist
 from fedward.exports import check, draft
 from fedward_shared.errors import FedwardError
 
@@ -18,7 +19,21 @@ if TYPE_CHECKING:
     from fedward_client.hospital.folder import Membership
     from fedward_client.hospital.ledger import Account
 
-__all__ = ["Health", "approve", "check", "draft", "health", "init", "join", "ledger", "rekey", "run", "withdraw"]
+__all__ = [
+    "Health",
+    "approve",
+    "budget",
+    "check",
+    "draft",
+    "health",
+    "init",
+    "join",
+    "ledger",
+    "rekey",
+    "run",
+    "withdraw",
+    "worklist",
+]
 
 
 @dataclass(frozen=True)
@@ -116,6 +131,16 @@ def ledger(folder: Place) -> Account:
     from fedward_client.hospital.ledger import verify
 
     return verify(Hospital.open(Path(folder)).ledger_file)
+
+
+def budget(folder: Place) -> tuple[float, float] | None:
+    """Return the epsilon that studies with one have spent, and the most that the policy allows. None before any."""
+    from fedward_client.differential.account import Account
+    from fedward_client.hospital.folder import Hospital
+
+    hospital = Hospital.open(Path(folder))
+    most = hospital.settings.policy.budget
+    return (Account(hospital.budget_file).epsilon(most.delta), most.epsilon) if hospital.budget_file.exists() else None
 
 
 def health(folder: Place) -> Health:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import cast
 
 from pydantic import ConfigDict
 
@@ -14,6 +15,7 @@ from fedward_client.tables.source import SITE_FILE, Data, describe
 from fedward_shared.documents import Section
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.study import Question, Study
+from fedward_shared.tasks import BaseTask
 
 
 class _Pointer(Section):
@@ -31,25 +33,38 @@ def resolve(path: Path) -> Path:
     return path
 
 
-def read_cases(question: Question, data: Data, labelled: bool = True) -> CaseTable:
-    """Training and prediction both come through here, so a case has the same features in both."""
+def _located(data: Data) -> Path | None:
     path = resolve(Path(data).expanduser()) if isinstance(data, str | os.PathLike) else None
     if path and not path.exists():
         raise FedwardError(f"{path}: there is no such file or folder. Check the path.")
+    return path
+
+
+def site_folder(question: Question, data: Data) -> Path | None:
+    """Return the folder of raw records that a task reads, or None for the table of a `table` study."""
+    path = _located(data)
     raw = path is not None and path.is_dir() and names_records(path)
-    if question.table and not raw:
-        reader = TableReader(path or data, question.table)
+    if raw == bool(question.table):
+        wanted = "a table, or a folder with `source: table`" if raw else "a folder whose site.yaml names a source"
+        kind = "table" if raw else "task"
+        raise FedwardError(f"{describe(data)}: a `{kind}` study needs {wanted}. Give that instead.")
+    return path if raw else None
+
+
+def read_cases(question: Question, data: Data, labelled: bool = True) -> CaseTable:
+    """Training and prediction both come through here, so a case has the same features in both."""
+    folder = site_folder(question, data)
+    if question.table:
+        reader = TableReader(_located(data) or data, question.table)
         with Problems.raised_at(describe(data)):
             return with_history(reader.case_table(labelled), question.table)
-    if question.task and path and raw:
-        from fedward_client.records.reading import read_records
-        from fedward_client.tasks import task_cases
+    from fedward_client.records.reading import read_records
+    from fedward_client.tasks import task_cases
 
-        records, notes = read_records(path, question.task.concepts)
-        with Problems.raised_at(describe(data)):
-            return task_cases(question.task, records, labelled).with_notes(notes)
-    wanted = "a table, or a folder with `source: table`" if raw else "a folder whose site.yaml names a source"
-    raise FedwardError(f"{describe(data)}: a `{'table' if raw else 'task'}` study needs {wanted}. Give that instead.")
+    task = cast(BaseTask, question.task)
+    records, notes = read_records(cast(Path, folder), task.concepts)
+    with Problems.raised_at(describe(data)):
+        return task_cases(task, records, labelled).with_notes(notes)
 
 
 def load_cases(study: Study, data: Data) -> tuple[Cases, tuple[str, ...]]:

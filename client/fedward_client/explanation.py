@@ -1,23 +1,23 @@
 """Each feature's contribution to a case's prediction, for any kind of model.
 
-Trees get XGBoost's TreeSHAP (Lundberg et al., Nat Mach Intell 2020). Any other model gets Shapley values against a
-typical patient, from seeded orders of the features, each walked both ways (Mitchell et al., JMLR 2022).
+Trees get TreeSHAP. Any other model gets Shapley values against a typical patient, from seeded orders of the features,
+each walked both ways.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from fedward_client.tree_shap import tree_shap
 from fedward_shared.arrays import Doubles, Floats, Ints, Rows
 from fedward_shared.calibration import log_odds, logistic
 from fedward_shared.combined import Calibrated, Several, TwoSteps, WithAnomalyScore, with_anomaly_score
 from fedward_shared.features.columns import Aggregate
 from fedward_shared.fitted import Fitted
 from fedward_shared.study import Question
-from fedward_shared.table import Feature, Table
+from fedward_shared.trees.fitted import Boosted, Forest
 
 _MOVES = 256  # About how often a model without trees is run on each case.
 _MOST_ORDERS = 8
@@ -71,8 +71,11 @@ def _explain(fitted: Fitted, question: Question, typical: Floats, cases: Floats)
     if isinstance(fitted, TwoSteps):
         steps = _stacked([_explain(step, question, typical, cases) for step in (fitted.first, fitted.rest)])
         return _through(steps, lambda margins: _two_steps(margins, fitted.commonest))
-    if trees := fitted.exports(_by_codes(question.layout)).get("model.json"):
-        return _tree_shap(trees, cases)
+    if isinstance(fitted, Forest) and fitted.statistics:
+        return _through(Explanation(*tree_shap(fitted, cases)), lambda risks: _from_shares(risks.clip(1e-12)))
+    if isinstance(fitted, Boosted) and fitted.statistics:
+        trees = Explanation(*tree_shap(fitted, cases))
+        return trees if len(trees.base) == 1 else _through(trees, lambda m: _from_shares(np.exp(m - m.max(axis=0))))
     return _against_typical(fitted, _groups(question), typical, cases)
 
 
@@ -110,33 +113,6 @@ def _through(inner: Explanation, link: Callable[[Doubles], Doubles]) -> Explanat
             changes[:, k] += now - last
             last = now
     return Explanation(base, np.einsum("okn,kfn->ofn", changes / moves, inner.values))
-
-
-def _by_codes(layout: Table) -> Table:
-    """The layout with each category named by its code, under which XGBoost takes a matrix as it is."""
-    features = {
-        f"f{j}": Feature(kind="category", categories=tuple(map(str, range(one.levels)))) if one.categories else one
-        for j, one in enumerate(layout.features.values())
-    }
-    return layout.model_copy(update={"features": features})
-
-
-def _tree_shap(trees: str, cases: Floats) -> Explanation:
-    import xgboost
-
-    booster = xgboost.Booster(model_file=bytearray(trees.encode()))
-    unmeasured = np.full((1, len(cases)), np.nan, np.float32)  # It gives the base, even where there are no cases.
-    data = xgboost.DMatrix(
-        np.vstack([unmeasured, cases.T]), feature_names=booster.feature_names, feature_types=booster.feature_types
-    )
-    shap = booster.predict(data, pred_contribs=True, strict_shape=True).astype(np.float64).transpose(1, 2, 0)
-    margins = Explanation(shap[:, -1, 0], shap[:, :-1, 1:])
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
-    if objective == "binary:logistic":
-        return margins
-    if objective == "multi:softprob":
-        return _through(margins, lambda margins: _from_shares(np.exp(margins - margins.max(axis=0))))
-    return _through(margins, lambda shares: _from_shares(shares.clip(1e-12)))  # A forest's margins are its risks.
 
 
 def _groups(question: Question) -> list[Ints]:

@@ -1,9 +1,11 @@
 """Risks for a site's own cases. They stay at the site."""
 
+import csv
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,35 +13,63 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fedward_client.case_table import CaseTable
-from fedward_client.tables.cells import as_text
-from fedward_shared.files import replacing
+from fedward_client.explanation import Explanation, explain
+from fedward_client.tables.cells import as_text, is_text
+from fedward_shared.arrays import Floats, Rows
+from fedward_shared.combined import ANOMALY_SCORE
 from fedward_shared.model_folder import Model
 
 _ROWS_A_THREAD = 50_000
+_EXPLAINED_AT_ONCE = 2**24  # Contributions, which are held several times over while they are worked out.
 # A spreadsheet would run a cell that starts like this as a formula, unless it is a plain number.
-_FORMULA, _NUMBER = r"^[=+\-@]", r"^[+-]?\d+(\.\d+)?$"
+_FORMULA, _NUMBER = r"^\s*[=+\-@]", r"^[+-]?\d+(\.\d+)?$"
 
 
-def predict(model: Model, cases: CaseTable) -> Any:
-    """Return an Arrow table with a row a case, in their order. Without ids, `patient` counts the rows."""
-    threshold = model.description.threshold
-    rows = np.arange(cases.matrix.shape[1], dtype=np.uint32)
+def patient_ids(cases: CaseTable) -> Any:
+    """Return an Arrow array of whole numbers or text. Without ids, it counts the rows."""
+    if cases.ids is None:
+        return pa.array(np.arange(cases.matrix.shape[1]) + 1)
+    return cases.ids if pa.types.is_integer(cases.ids.type) else as_text(cases.ids)
+
+
+def risks_of(model: Model, matrix: Floats, rows: Rows) -> Floats:
     threads = min(os.cpu_count() or 1, 1 + len(rows) // _ROWS_A_THREAD)
     with ThreadPoolExecutor(threads) as pool:
-        parts = pool.map(lambda part: model.fitted.risks(cases.matrix, part), np.array_split(rows, threads))
-        risks = np.hstack(list(parts))
-    columns = {"patient": rows.astype(np.int64) + 1 if cases.ids is None else cases.ids}
-    if cases.ids is not None and not pa.types.is_integer(cases.ids.type):
-        columns["patient"] = as_text(cases.ids)
+        return np.hstack(list(pool.map(lambda part: model.fitted.risks(matrix, part), np.array_split(rows, threads))))
+
+
+def explain_cases(model: Model, matrix: Floats, rows: Rows) -> Explanation:
+    """A model that keeps no profile of its training patients is explained against these cases' middle values."""
+    typical = model.typical
+    if not model.profile and len(rows):
+        typical = np.sort(matrix.take(rows, axis=1), axis=1)[:, len(rows) // 2]
+    pieces = np.array_split(rows, 1 + len(rows) * len(matrix) * len(risk_names(model)) // _EXPLAINED_AT_ONCE)
+    parts = (explain(model.fitted, model.description, typical, matrix, piece) for piece in pieces)
+    bases, values = zip(*((base, values.astype(np.float32)) for base, values in parts), strict=True)
+    return Explanation(bases[0], np.concatenate(values, axis=2))
+
+
+def predict(model: Model, cases: CaseTable, explained: bool = False) -> Any:
+    """Return an Arrow table with a row a case, in their order."""
+    rows = np.arange(cases.matrix.shape[1], dtype=np.uint32)
+    risks, columns = risks_of(model, cases.matrix, rows), {"patient": patient_ids(cases)}
     if cases.times is not None:
         columns["time"] = cases.times.astype("datetime64[s]")
-    columns |= dict(zip(_risk_names(model), risks, strict=True))
-    if threshold is not None:
+    columns |= {name: pa.array(texts, pa.string()) for name, texts in cases.details.items()}
+    columns |= dict(zip(risk_names(model), risks, strict=True))
+    if (threshold := model.description.threshold) is not None:
         columns["alarm"] = (risks[0] >= threshold).astype(np.int8)
+    if explained:
+        features = [*model.layout.features, ANOMALY_SCORE]
+        outcomes = model.description.risk_names or [""]
+        for outcome, base, values in zip(outcomes, *explain_cases(model, cases.matrix, rows), strict=True):
+            columns[f"base_{outcome}" if outcome else "base"] = np.full(len(rows), base, np.float32)
+            prefix = f"contribution_{outcome}:" if outcome else "contribution_"
+            columns |= {prefix + name: own for name, own in zip(features, values, strict=False)}
     return pa.table(columns)
 
 
-def _risk_names(model: Model) -> list[str]:
+def risk_names(model: Model) -> list[str]:
     return [f"risk_{name}" for name in model.description.risk_names] or ["risk"]
 
 
@@ -48,16 +78,18 @@ def holds_predictions(path: Path, model: Model) -> bool:
     if not path.is_file():
         return False
     with path.open(encoding="utf-8", errors="replace") as file:
-        names = file.readline(100_000).strip().split(",")
-    return [name for name in names if name not in ("time", "alarm")] == ["patient", *_risk_names(model)]
+        names = next(csv.reader([file.readline(100_000)]), [])
+    optional = re.compile("time|prescription|drug|alarm|base|(base|contribution)_.*")
+    return [name for name in names if not optional.fullmatch(name)] == ["patient", *risk_names(model)]
 
 
-def write_predictions(predictions: Any, path: Path) -> None:
-    patients = as_text(predictions["patient"])
-    formula = pc.and_not(pc.match_substring_regex(patients, _FORMULA), pc.match_substring_regex(patients, _NUMBER))
-    if pc.any(formula).as_py():
-        quoted = pc.if_else(formula, pc.utf8_replace_slice(patients, 0, 0, "'"), patients)
-        predictions = predictions.set_column(0, "patient", quoted)
-    plain = not any(mark in name for name in predictions.column_names for mark in ',"\r\n')
-    with replacing(path) as new:
-        pyarrow.csv.write_csv(predictions, new, pyarrow.csv.WriteOptions(quoting_header="none" if plain else "needed"))
+def write_csv(table: Any, file: BinaryIO) -> None:
+    """Write a table whose column names are Fedward's, or start with a word of Fedward's. Text stays text."""
+    for i, column in enumerate(table.columns):
+        if is_text(column):
+            formula = pc.and_not(pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER))
+            if pc.any(formula).as_py():
+                quoted = pc.if_else(formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+                table = table.set_column(i, table.column_names[i], quoted)
+    plain = not any(mark in name for name in table.column_names for mark in ',;"\t\r\n')
+    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(quoting_header="none" if plain else "needed"))

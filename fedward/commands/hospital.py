@@ -111,6 +111,8 @@ def ledger(folder: Folder) -> None:
         for title, counts in {"Answered": run.queries, "Refused": run.refusals}.items():
             if counts:
                 print(f"  {title}: {', '.join(f'{kind} {count:,}' for kind, count in counts.items())}")
+    if spent := site.budget(folder):
+        print("Studies with an epsilon have spent {:.2f} of the budget of {:g}.".format(*spent))
     print(f"The chain of {account.entries:,} entries is intact. Its last hash is {account.head}.")
 
 

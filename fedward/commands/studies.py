@@ -7,18 +7,22 @@ import typer
 from typer import Argument, Option
 
 from fedward import api
-from fedward.commands.options import Overwrite, RunFolder
+from fedward.commands.options import ModelFolder, Overwrite, RunFolder, SiteData
 from fedward_shared.errors import FedwardError
 
 app = typer.Typer()
 
 
 @app.command()
-def demo(out: RunFolder, overwrite: Overwrite = False) -> None:
+def demo(
+    out: RunFolder,
+    task: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(api.DEMO_PATIENTS)}.")] = "sepsis-warning",
+    overwrite: Overwrite = False,
+) -> None:
     """Train a federation of invented hospitals, and write its report."""
     from fedward.terminal import show_run
 
-    show_run(api.demo(out, overwrite=overwrite, progress=True))
+    show_run(api.demo(out, task=task, overwrite=overwrite, progress=True))
 
 
 @app.command()
@@ -63,13 +67,14 @@ def simulate(
 
 @app.command()
 def predict(
-    model: Annotated[Path, Argument(help="A model's folder, or a run folder for its chosen model.")],
-    data: Annotated[Path, Argument(help="A table, or a site folder.")],
+    model: ModelFolder,
+    data: SiteData,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
+    explain: Annotated[bool, Option("--explain", help="Add each feature's contribution, in log odds.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write each row's risk, in the table's order."""
-    print(f"Wrote {len(api.predict(model, data, out=out, overwrite=overwrite)):,} rows to {out}.")
+    print(f"Wrote {len(api.predict(model, data, out=out, explain=explain, overwrite=overwrite)):,} rows to {out}.")
 
 
 def _named_sites(options: list[str]) -> dict[str, str]:

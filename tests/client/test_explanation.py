@@ -8,7 +8,8 @@ import xgboost
 
 import cohorts
 from fedward_client.data import read_cases
-from fedward_client.explanation import explain
+from fedward_client.explanation import _explain, explain
+from fedward_client.tree_shap import tree_shap
 from fedward_shared.calibration import Platt, log_odds, logistic
 from fedward_shared.combined import Calibrated, Constant, Several, TwoSteps, WithAnomalyScore
 from fedward_shared.fitted import Fitted
@@ -38,14 +39,19 @@ def matrix():
     return read_cases(cohorts.study(), cohorts.patients(60, seed=1), labelled=False).matrix
 
 
-def test_trees_get_the_treeshap_of_their_exported_file(trees, matrix):
-    booster = xgboost.Booster(model_file=bytearray(trees[2].exports["model.json"].encode()))
-    frame = cohorts.patients(60, seed=1)[list(cohorts.FEATURES)].astype({"ward": "category"})[:60]
-    theirs = booster.predict(xgboost.DMatrix(frame, enable_categorical=True), pred_contribs=True)
-    base, values = explain(trees[2].fitted, cohorts.study(), TYPICAL, matrix, ROWS)
-    assert np.abs(theirs[:, 3]).max() > 0.05
-    np.testing.assert_allclose(values[0].T, theirs[:, :-1], atol=1e-5)
-    np.testing.assert_allclose(base[0], theirs[:, -1], atol=1e-6)
+@pytest.mark.parametrize("privacy", ["guarded", "exact"])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kind", ["boosted-trees", "random-forest"])
+def test_treeshap_equals_xgboosts_on_the_exported_file(kind, classes, privacy):
+    study = cohorts.study(classes, privacy=privacy, models={"trees": {"kind": kind, "trees": 5, "depth": 7}})
+    model, others = cohorts.train(study, cohorts.patients(900, classes=classes)).saved["trees"], cohorts.patients(150)
+    booster = xgboost.Booster(model_file=bytearray(model.exports["model.json"].encode()))
+    data = xgboost.DMatrix(others[list(cohorts.FEATURES)].astype({"ward": "category"}), enable_categorical=True)
+    theirs = booster.predict(data, pred_contribs=True, strict_shape=True).transpose(1, 2, 0)
+    base, values = tree_shap(model.fitted, read_cases(study, others, labelled=False).matrix)
+    assert (np.abs(theirs[:, 1:]).max(axis=(0, 2)) > 1e-3).all()
+    np.testing.assert_allclose(values, theirs[:, :-1], atol=1e-5)
+    np.testing.assert_allclose(base, theirs[:, -1, 0], atol=1e-5)
 
 
 def test_other_models_get_shapley_values_against_the_typical_patient(matrix):
@@ -75,8 +81,6 @@ def wrapped(request, trees):
 
 
 def test_contributions_add_up_before_any_remainder_is_shared_out(wrapped, matrix):
-    from fedward_client.explanation import _explain
-
     base, values = _explain(wrapped, cohorts.study(), TYPICAL, matrix[:, ROWS])
     np.testing.assert_allclose(logistic(base[:, None] + values.sum(axis=1)), wrapped.risks(matrix, ROWS), atol=1e-5)
 

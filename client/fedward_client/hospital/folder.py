@@ -33,6 +33,7 @@ policy:  # No study is answered outside these limits, even if approved.
   min_sites: 2  # The fewest sites whose numbers are summed, this one included.
   min_patients: 10  # The smallest group that a study may describe, and the fewest that this site takes part with.
   named_in_report: false  # Whether a report may show this site's own figures under its name.
+  budget: {{epsilon: 10, delta: 1.0e-5}}  # The most that all studies with an epsilon may add up to.
 # proxy: http://proxy.example.org:3128  # For HTTPS CONNECT. By default, the variable HTTPS_PROXY.
 # coordinator: [hub.example.org:8443]  # By default, the addresses in the certificate.
 """
@@ -91,6 +92,7 @@ class Hospital:
         self.folder = folder
         self.settings_file, self.request_file = folder / "site.yaml", folder / "request.pem"
         self.ledger_file, self.results = folder / "ledger.jsonl", folder / "results"
+        self.budget_file, self.reports = folder / "budget.jsonl", folder / "reports"
         self._key, self._noise_key = folder / "site.key", folder / "noise.key"
         self._certificate, self._offer = folder / "certificate.pem", folder / "proposal.json"
         self._lapsed = folder / "proposal.lapsed"

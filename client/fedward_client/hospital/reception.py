@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from fedward_client.app import Action
 from fedward_client.data import load_cases
+from fedward_client.differential.account import Account
 from fedward_client.gate import Gate, Identity
 from fedward_client.hospital.folder import Hospital
 from fedward_client.hospital.ledger import Ledger
@@ -30,13 +31,14 @@ def open_gate(hospital: Hospital, proposal: Proposal, ledger: Ledger) -> Gate:
     identity = Identity(settings.name, hospital.key, hospital.noise_secret)
     with _refusing(Refusal.RECORDS, FedwardError, OSError):
         cases, notes = load_cases(study, hospital.data)
+        account = Account(hospital.budget_file, ledger.run)
     for note in notes:
         log.warning("%s", note)
     site = Site(study, cases, settings.name)
     patients = len(site.cohort("test").starts) + study.trains * len(site.cohort("development").starts)
     if patients < settings.policy.min_patients:  # The other sites could subtract their way down to so few.
         raise RefusedError(Refusal.FEW, "The site has fewer patients for this study than policy.min_patients.")
-    return Gate(site, identity, proposal.keys(), settings.policy, Scope(site), ledger)
+    return Gate(site, identity, proposal.keys(), settings.policy, Scope(site), ledger, account)
 
 
 def admit(hospital: Hospital, proposal: Proposal) -> None:

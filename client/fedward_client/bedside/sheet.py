@@ -1,0 +1,74 @@
+"""The worklist as a table, whose `decision` column a reviewer fills in."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fedward_client.bedside.worklist import Entry, Worklist
+from fedward_client.prediction import risk_names
+from fedward_client.tables.cells import as_text
+from fedward_client.tables.files import open_sheet
+from fedward_shared.errors import FedwardError
+from fedward_shared.files import check_new_file
+from fedward_shared.tasks.susceptibility import Susceptibility
+
+_REASONS = 3
+
+
+def as_table(worklist: Worklist) -> Any:
+    """Return an Arrow table with a row a case. `rank` is the patient's, and `time` the list's moment."""
+    entries, question = worklist.entries, worklist.model.description
+    ranks = {patient: rank for rank, patient in enumerate(worklist.patients, 1)}
+    about = [entry.whereabouts for entry in entries]
+    risks = np.array([entry.risks for entry in entries], np.float32).reshape(-1, len(risk_names(worklist.model))).T
+    figures = dict(zip(risk_names(worklist.model), risks, strict=True))
+    if isinstance(question.task, Susceptibility):
+        regimens = question.task.regimen_outcomes
+        figures |= {name.replace("resists", "cover", 1): 1 - figures[f"risk_{name}"] for name in regimens}
+    if question.threshold is not None:
+        figures["alarm"] = (risks[0] >= question.threshold).astype(np.int8)
+    columns = {
+        "rank": pa.array([ranks[entry.patient] for entry in entries], pa.int64()),
+        "patient": [entry.patient for entry in entries],
+        "ward": [own.ward for own in about],
+        "bed": [own.bed for own in about],
+        **{name: [entry.details[name] for entry in entries] for name in worklist.detail_names},
+        "active_drugs": [" + ".join(own.drugs) or None for own in about],
+        "day_of_therapy": pa.array([own.day_of_therapy for own in about], pa.int64()),
+        "last_review": [_iso(own.last_review) for own in about],
+        **figures,
+        "decision": [None] * len(entries),
+        **{f"reason_{n + 1}": [_reason(entry, n) for entry in entries] for n in range(_REASONS)},
+        "time": [_iso(worklist.at.utc)] * len(entries),
+        "case_time": [_iso(entry.time) for entry in entries],
+    }
+    return pa.table({name: pa.array(c, pa.string()) if isinstance(c, list) else c for name, c in columns.items()})
+
+
+def _iso(time: np.datetime64 | None) -> str | None:
+    """A spreadsheet leaves this form as it is, so the time is still right when the file is saved again."""
+    return None if time is None else f"{time.astype('datetime64[s]')}Z"
+
+
+def _reason(entry: Entry, place: int) -> str | None:
+    return "{}: {} ({:+.2f})".format(*entry.reasons[place]) if place < len(entry.reasons) else None
+
+
+def check_replaceable(path: Path, overwrite: bool) -> None:
+    """An untouched list may be replaced, any other file with `overwrite`, and one that holds decisions never."""
+    untouched = False
+    if path.is_file() and path.stat().st_size:
+        try:
+            sheet = open_sheet(path, ["patient", "decision"])
+            column = sheet.find("decision")
+            typed = [] if column is None else as_text(sheet.read(column)).to_pylist()
+        except FedwardError:
+            raise FedwardError(
+                f"{path}: the file cannot be read, and may hold decisions. Move it, or choose another --out."
+            ) from None
+        if any(text and text.strip() for text in typed):
+            raise FedwardError(f"{path}: someone has entered decisions in it. Move it, or choose another --out.")
+        untouched = column is not None and (sheet.names[0], sheet.names[-1]) == ("rank", "case_time")
+    check_new_file(path, overwrite or untouched)
