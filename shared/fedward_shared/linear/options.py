@@ -1,5 +1,34 @@
-"""The options of these kinds."""
+"""The options of logistic regression and support vector machines."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from fedward_shared.options import Options
 
-KINDS: dict[str, type[Options]] = {}
+KernelName = Literal["linear", "polynomial", "radial"]
+Degree = Annotated[int, Field(ge=2, le=5)]
+Components = Annotated[int, Field(ge=16, le=16_384)]
+Positive = Annotated[float, Field(ge=1e-9, le=1e9)]
+
+
+class Logistic(Options):
+    """`l2` is on the coefficients of standardised numbers and of indicators, and is scikit-learn's 1 / C."""
+
+    kind: Literal["logistic"]
+    l2: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    selection: Literal["none", "backward"] = "none"
+
+
+class Svm(Options):
+    """`c`, `gamma` and `degree` are scikit-learn's. `components` is the number of random features."""
+
+    kind: Literal["svm"]
+    kernel: KernelName = "radial"
+    c: Positive | None = None
+    gamma: Positive | None = None
+    degree: Degree = 2
+    components: Components | None = None
+
+
+KINDS: dict[str, type[Options]] = {"logistic": Logistic, "svm": Svm}

@@ -1,0 +1,85 @@
+"""Support vector machines with the squared hinge loss, each class against the rest.
+
+Only gradients are summed. There can be more random features than patients, and their cross-products would then give
+the rows away.
+"""
+
+import math
+
+import numpy as np
+
+from fedward_server.calibration import fit_line
+from fedward_server.design import make_design
+from fedward_server.jobs import Job
+from fedward_server.linear.descent import Point, cohort_fields, descend
+from fedward_server.steps import Step, ask, together
+from fedward_shared.arrays import Doubles
+from fedward_shared.calibration import Platt
+from fedward_shared.census import Census
+from fedward_shared.combined import Calibrated
+from fedward_shared.fitted import UseModel
+from fedward_shared.linear.fitted import SvmModel
+from fedward_shared.linear.options import Svm
+from fedward_shared.linear.queries import HingeSums
+from fedward_shared.linear.random_features import Expansion
+from fedward_shared.study import Study
+
+_REACH = 5
+_MOST_STEPS = 100
+_MOST_CELLS = 2**27  # Of all sites' expanded rows together. Beyond it, rows are sampled.
+_COSTS = {"linear": 0.01, "polynomial": 0.05, "radial": 0.2}
+
+
+def settle_svm(options: Svm, _: Study, census: Census) -> Svm:
+    components = int(np.clip(2 ** math.ceil(math.log2(4 * census.rows)), 256, 1024))
+    return options.model_copy(update={"components": options.components or components})
+
+
+def fit_svm(key: str, options: Svm, job: Job) -> Step[Calibrated]:
+    design = yield from make_design(job.study, job.training, job.spreads, _REACH)
+    expansion = Expansion(
+        design=design,
+        gamma=options.gamma or 0.5 / max(design.width, 1),
+        seed=job.study.seed % 2**32,
+        **options.model_dump(include={"kernel", "degree", "components"}),
+    )
+    outcomes, pulls = (
+        tuple(job.study.layout.outcomes),
+        1 / (2 * (options.c or _COSTS[options.kernel]) * expansion.weights),
+    )
+    share = min(1, _MOST_CELLS / (job.training.rows * (len(pulls) + 1)))
+    query = HingeSums(**cohort_fields(key, job), expansion=expansion, share=share, classes=outcomes)
+    rates = job.training.class_rows[list(outcomes)] / job.training.rows
+    start = np.zeros((len(outcomes), len(pulls) + 1))
+    start[:, -1] = 2 * rates - 1
+    pulls = np.tile(np.append(pulls, 0), len(outcomes))
+
+    def evaluate(at: Doubles) -> Step[Point]:
+        sums = (yield from ask(query.model_copy(update={"coefficients": tuple(at.tolist())}))) / query.scale
+        return Point(at, sums[0] + pulls @ at**2 / 2, sums[1:] + pulls * at)
+
+    diagonal, noised = pulls + share * job.training.rows, job.study.privacy == "guarded"
+    point = yield from evaluate(start.ravel())
+    point = yield from descend(evaluate, point, lambda slope: slope / diagonal, _MOST_STEPS, 1e-5 * point.loss, noised)
+    return (yield from _with_risks(key, job, expansion, point.at.reshape(start.shape), rates))
+
+
+def _with_risks(key: str, job: Job, expansion: Expansion, coefficients: Doubles, rates: Doubles) -> Step[Calibrated]:
+    """Platt scaling on the training patients, whose margins look better than others' will. So the slope is bounded.
+
+    A margin estimates 2p - 1, so near the base rate the log odds rise by 1 / (2p(1 - p)) for each unit of it.
+    """
+    slopes = 1.25 / (2 * (rates * (1 - rates)).clip(0.02))
+    coefficients = coefficients * slopes[:, None]
+    coefficients[:, -1] += np.log((rates + 1e-6) / (1 - rates + 1e-6)) - slopes * (2 * rates - 1)
+    model = SvmModel(expansion=expansion, coefficients=coefficients.tolist())
+    yield from ask(UseModel(model=key, fitted=model))
+
+    def line(outcome: int) -> Step[tuple[float, float]]:
+        intercept, slope = yield from fit_line(key, job.training, outcome, pull=0.1)
+        if 0 < slope <= 1:
+            return intercept, slope
+        return (yield from fit_line(key, job.training, outcome, slope=False, pull=0.1))
+
+    intercepts, slopes = zip(*(yield from together(map(line, range(len(rates))))), strict=True)
+    return Calibrated(inner=model, platt=Platt(slopes=slopes, intercepts=intercepts))
