@@ -1,6 +1,7 @@
 """Files that people type: YAML in, a checked model or a list of problems out."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from pathlib import Path
@@ -16,6 +17,12 @@ from fedward_shared.files import read_text
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 40
 MAX_VALUES = 500_000  # With each alias counted as all that it stands for.
+
+_HINTS = {
+    r"^ *\t": "Indent with spaces, not tabs.",
+    "^```": "Remove the lines with backticks.",
+    r'".*\\': "Put a path with backslashes in single quotes.",
+}
 
 
 def _known_format(number: int) -> int:
@@ -56,6 +63,11 @@ class _TextLoader(yaml.CSafeLoader):
         start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_scalar(self, node: Any) -> Any:
+        """Word processors and mail programs curl the quotes that were typed."""
+        value = super().construct_scalar(node)
+        return value if node.style else re.sub("^[\u201c\u201e\u2018](.*)[\u201d\u201c\u2019]$", r"\1", value)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         for key, _ in node.value:
@@ -130,14 +142,20 @@ class Section(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        # Text that was copied from a page has no-break spaces where YAML needs plain ones.
+        text = re.sub(r"(?m)(?:^|[:,-])[ \xa0]+", lambda gap: gap[0].replace("\xa0", " "), read_text(path, MAX_BYTES))
         try:
-            _check_size(text := read_text(path, MAX_BYTES))
+            _check_size(text)
             data = yaml.load(text, _TextLoader)
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise FedwardError(f"{path}: line {line}: {error.problem}. Correct the YAML there.") from None
+            line = error.problem_mark.line if error.problem_mark else 0
+            typed = "".join(text.split("\n")[line : line + 1])
+            remedy = next((hint for sign, hint in _HINTS.items() if re.search(sign, typed)), "Correct the YAML there.")
+            raise FedwardError(f"{path}: line {line + 1}: {error.problem}. {remedy}") from None
         except (yaml.YAMLError, ValueError, KeyError, AttributeError):  # The last three come from tags such as !!int.
             raise FedwardError(f"{path}: this is not a YAML file that can be read. Check the path.") from None
+        if not text.strip():
+            raise FedwardError(f"{path}: the file is empty. Write its `key: value` lines, and save it.")
         return cls.parse(data, str(path))
 
     def to_yaml(self) -> str:

@@ -17,7 +17,8 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise FedwardError(f"{path}: there is no such file. Check the path.")
     if path.stat().st_size > max_bytes:
         raise FedwardError(f"{path}: the file is over the limit of {max_bytes:,} bytes for its kind.")
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    data = path.read_bytes()
+    return (data and UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup) or ""
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Invented hospitals: their records hang together, their dials work, and each task is learnable only in part."""
 
+import re
 import subprocess
 import sys
 
@@ -21,9 +22,11 @@ from fedward_shared.vocabulary.diagnoses import EDITIONS, diagnosis_groups
 from fedward_shared.vocabulary.organisms import ORGANISMS, expected_resistance
 from fedward_shared.vocabulary.procedures import procedure_group
 from fedward_simulations.synthetic.coding import DIAGNOSES, PROCEDURES
+from fedward_simulations.synthetic.course import EXPORTED
 from fedward_simulations.synthetic.dials import Dials
 from fedward_simulations.synthetic.hospitals import invent
 
+FILLED = [name for name in SCHEMAS if name != "cases"]
 HOUR = pd.Timedelta(hours=1)
 
 
@@ -33,7 +36,7 @@ def readings(tmp_path_factory):
 
 
 def frames(records):
-    return {name: getattr(records, name).to_pandas() for name in SCHEMAS}
+    return {name: getattr(records, name).to_pandas() for name in FILLED}
 
 
 def invented(**dials):
@@ -42,9 +45,9 @@ def invented(**dials):
 
 def test_every_table_is_filled_and_nothing_is_set_aside(readings):
     for records, notes in readings:
-        assert notes == ()
+        assert all(re.fullmatch(r"cultures: kept \d+ whose result is pending.", note) for note in notes)
         assert records.patients.num_rows == 2000
-        assert min(getattr(records, name).num_rows for name in SCHEMAS) > 500
+        assert min(getattr(records, name).num_rows for name in FILLED) > 500
 
 
 def test_the_records_hang_together(readings):
@@ -53,17 +56,26 @@ def test_the_records_hang_together(readings):
         stays = tables["stays"].query("kind == 'hospital'")
         assert (stays["time"] > stays.groupby("patient")["end"].shift()).sum() == len(stays) - 2000
         spans = stays[["patient", "time", "end"]].rename(columns={"end": "discharge"}).sort_values("time")
-        for name in set(SCHEMAS) - {"patients"}:
+        assert 30 < spans["discharge"].isna().sum() < 90
+        spans = spans.fillna(pd.Timestamp(EXPORTED))
+        for name in set(FILLED) - {"patients"}:
             facts = pd.merge_asof(tables[name].sort_values("time"), spans, on="time", by="patient")
-            assert (facts["time"] <= facts["discharge"]).all(), name
+            assert (facts["time"].clip(upper=EXPORTED) <= facts["discharge"]).all(), name
+            assert (facts["known"] < EXPORTED).all(), name
             assert name == "prescriptions" or (facts["known"] >= facts["time"]).all(), name
             assert name not in ("diagnoses", "procedures") or (facts["known"] > facts["discharge"]).all(), name
         deaths = tables["patients"]["death"].dropna()
         assert len(deaths) and (deaths == stays.groupby("patient")["end"].max()[deaths.index]).all()
-        reviewed = tables["reviews"].merge(tables["prescriptions"], on="prescription", suffixes=("", "_order"))
+        reviewed = tables["reviews"].merge(
+            tables["prescriptions"].query("replaced.isna()"), on="prescription", suffixes=("", "_order")
+        )
         assert len(reviewed) == len(tables["reviews"])
-        assert reviewed["time"].between(reviewed["time_order"], reviewed["end"]).all()
-        results = tables["susceptibilities"].merge(tables["cultures"], on="culture", suffixes=("", "_grown"))
+        assert reviewed["time"].between(reviewed["time_order"], reviewed["end"].fillna(EXPORTED)).all()
+        assert tables["doses"]["prescription"].isin(tables["prescriptions"]["prescription"]).all()
+        assert tables["prescriptions"]["replaced"].notna().any() and tables["cultures"]["culture"].duplicated().any()
+        results = tables["susceptibilities"].merge(
+            tables["cultures"], on=["culture", "organism"], suffixes=("", "_grown")
+        )
         assert len(results) == len(tables["susceptibilities"]) and (results["known"] > results["known_grown"]).all()
         susceptible = results.query("result == 'S'")[["organism", "drug"]].drop_duplicates()
         assert not any(drug in expected_resistance(organism) for organism, drug in susceptible.to_numpy())
@@ -92,7 +104,7 @@ def test_the_same_patients_in_other_codes_units_zones_and_files(tmp_path):
     assert "µmol/l" in (folders[1] / "observations.csv").read_text(encoding="utf-8")
     plain, *others = (frames(read_records(folder)[0]) for folder in folders)
     for other in others:
-        for name in SCHEMAS:
+        for name in FILLED:
             pd.testing.assert_frame_equal(other[name], plain[name], check_exact=True, check_categorical=False)
 
 
@@ -115,6 +127,7 @@ def values(tables, code):
     [
         ("mean_age", 50, 75, lambda t: (pd.Timestamp("2022") - t["patients"]["birth"]).mean().days),
         ("children", 0, 0.3, lambda t: (values(t, "weight")["value"] < 30).sum()),
+        ("inpatients", 0.1, 0.5, lambda t: t["stays"]["end"].isna().sum()),
         ("acuity", 0.5, 2, lambda t: (t["stays"]["kind"] == "icu").sum()),
         ("prevalence", 0.5, 2, lambda t: values(t, "sepsis_onset")["value"].sum()),
         ("resistance", 0.3, 3, lambda t: (t["susceptibilities"].query("drug == 'CIP'")["result"] == "R").mean()),
@@ -132,7 +145,7 @@ def test_a_dial_moves_what_it_names(dial, low, high, measure):
 
 def test_measuring_differently_leaves_the_patients_as_they_were():
     usual, sparse = invented(), invented(frequency=0.3, missingness=0.5, assay_bias=0.2)
-    assert [name for name in SCHEMAS if not usual[name].equals(sparse[name])] == ["observations"]
+    assert [name for name in FILLED if not usual[name].equals(sparse[name])] == ["observations"]
 
 
 def test_notes_misspell_infection_words():
@@ -142,14 +155,14 @@ def test_notes_misspell_infection_words():
 
 @pytest.mark.parametrize("dials", [{"patients": 1}, {"patients": 30, "prevalence": 0, "acuity": 0, "resistance": 0}])
 def test_a_hospital_with_next_to_nothing_in_it_can_be_read(tmp_path, dials):
-    for folder in synth(tmp_path, files=["csv", "parquet"], sites=2, **dials).values():
+    for folder in synth(tmp_path, files=["csv", "parquet"], sites=2, inpatients=0, **dials).values():
         records, notes = read_records(folder)
         assert (records.patients.num_rows, notes) == (dials["patients"], ())
 
 
 def sepsis_cases(tables):
     """Every sixth hour before onset, and whether it comes within six hours."""
-    stays = tables["stays"].query("kind == 'hospital'").iloc[::3]
+    stays = tables["stays"].query("kind == 'hospital' and end.notna()").iloc[::3]
     onsets = tables["observations"].query("concept == 'sepsis_onset' and value == 1")
     hours = stays.loc[stays.index.repeat((stays["end"] - stays["time"]) // (6 * HOUR))]
     hours = hours.assign(start=hours["time"], time=hours["time"] + (6 * hours.groupby(level=0).cumcount() + 1) * HOUR)

@@ -26,29 +26,40 @@ from fedward_shared.errors import FedwardError
 from fedward_shared.vocabulary.concepts import CONCEPTS
 from fedward_shared.vocabulary.spelling import words
 
-_WHEN = "(date)?(time|date|dt|ts|at|on|datum|zeit(punkt)?)?"
+_WHEN = "(date)?(time|date|dt|ts|at|on|am|datum|zeit(punkt)?)?"
 # For each column of a table, the headers that may hold it, likeliest first, in lower case and without spaces.
 _HEADERS = {
     "patient": ["(patient|pat|subject|person|paciente)(en)?(id|nr|no|number|key)?|mrn|pid", "id"],
     "time": [
         f"(chart|collect(ed|ion)?|drawn?|sampled?|taken|measured|observ(ed|ation)|obs|event|entnahme|abnahme){_WHEN}",
-        f"(start(ed)?|begin|admit(ted)?|admission|aufnahme|written|note|diagnosis){_WHEN}",
-        "(date)?time(stamp)?|zeit(punkt)?|date|datum|when|datahora",
+        f"(start(ed)?|begin|admit(ted)?|admission|aufnahme|written|note|diagnosis|review(ed)?|beginn){_WHEN}",
+        "(date)?time(stamp)?|zeit(punkt)?|date|datum|when|datahora|from|von|intime",
         f"(recorded|charted|performed){_WHEN}",
     ],
-    "known": [f"(known|store|report(ed)?|resulted|issued|verified|released|befund){_WHEN}|result(date|time|dt)+"],
+    "known": [
+        f"(known|store|report(ed)?|resulted|issued|verified|released|befund){_WHEN}|result(date|time|dt)+",
+        f"(changed|modified|updated|geandert){_WHEN}",
+    ],
     # Only a prescription is known from its order. A result is not.
     "ordered": [f"ordered{_WHEN}|order(date|time|dt)+"],
-    "end": [f"(end|stop(ped)?|disch(arged?)?|entlassung){_WHEN}"],
+    "end": [f"(end|stop(ped)?|disch(arged?)?|entlassung|ende){_WHEN}|until|to|bis|outtime"],
+    "planned_end": ["(planned|intended|geplantes)(end|stop|ende)(date|time)*"],
     "stay": ["(stay|hadm|admission|encounter|visit|fall)(id|nr|no|number)|stay|encounter"],
     "ward": ["ward|careunit|station|department"],
+    "bed": ["bed(no|nr|number)?|bett|leito"],
+    "given": [f"(given|administered|admin|gabe){_WHEN}"],
+    "prescription": ["(prescription|order|rx|verordnungs?)(id|nr|no|number)|prescription"],
+    "decision": ["(review)?decision|recommendation|empfehlung"],
+    "indication": ["indication|indikation|reason"],
+    "isolate": ["(isolate?)(id|nr|no|num|number)?"],
     "sex": ["sex|gender|geschlecht|sexo"],
     "birth": ["(dateof)?birth(date)?|dob|geburtsdatum"],
     "death": ["(dateof)?death(date)?|dod"],
     "age": ["age(years)?|alter|idade"],
     "code": [
-        "(test|item|lab|analyte?|loinc|parameter)?(code|id)(?<!^id)|loinc",
+        "(test|item|lab|analyte?|loinc|parameter)?(code|id)(?<!^id)|loinc|kurzel",
         "(test|analyte?|parameter|item)(name)?",
+        "label|description|bezeichnung",
     ],
     "label": ["label|description|(test|item|analyte?|parameter)name|bezeichnung"],
     "value": ["(result|numeric)?value|wert|valor", "result|ergebnis|resultado|valuenum"],
@@ -57,11 +68,11 @@ _HEADERS = {
     "drug": ["(drug|medication|antibiotic|ab|agent)(name)?|medikament|wirkstoff|antibiotikum"],
     "route": ["route|applikation|via"],
     "dose": ["dose|dosis"],
-    "dose_unit": ["doseunit", "unit"],
-    "culture": ["(culture|specimen|sample|accession)(id|nr|no|number)"],
+    "dose_unit": ["doseunit|dosiseinheit", "unit|einheit"],
+    "culture": ["(culture|specimen|sample|accession|auftrags?)(id|nr|no|number)"],
     "specimen": ["(specimen|sample)(type)?|material"],
     "organism": ["(organism|pathogen|org)(name)?|erreger|keim"],
-    "result": ["interpretation|sir|susceptibility|result"],
+    "result": ["interpretation|sir|susceptibility|result|bewertung|ergebnis"],
     "icd": ["(icd|cid|diagnosis)(9|10)?(code)?|diagnose"],
     "procedure": ["(procedure|ops)(code)?"],
     "text": ["(note)?text|note"],
@@ -69,26 +80,41 @@ _HEADERS = {
 # The columns that mark a file as holding a table, and those that are taken if they are there.
 _TABLES = {
     "patients": ("", "sex birth death age"),
-    "stays": ("time end", "stay ward kind"),
+    "stays": ("time end", "stay ward bed kind"),
     "observations": ("time code value", "known unit label status"),
-    "prescriptions": ("time drug", "ordered end stay route dose dose_unit"),
-    "cultures": ("time specimen organism", "known culture"),
-    "susceptibilities": ("time organism drug result", "known culture"),
-    "diagnoses": ("time icd", "known stay"),
+    "prescriptions": (
+        "time drug",
+        "prescription known ordered end planned_end stay route dose dose_unit indication status",
+    ),
+    "doses": ("given drug", "prescription route dose dose_unit status"),
+    "cultures": ("time specimen organism", "known culture isolate status"),
+    "susceptibilities": ("time organism drug result", "known culture isolate status"),
+    "diagnoses": ("icd", "time known stay"),
     "procedures": ("time procedure", "known stay"),
     "notes": ("time text", "known"),
+    "reviews": ("time decision", "prescription"),
 }
 _HALVES = [("date", "time"), ("datum", "zeit"), ("datum", "uhrzeit"), ("data", "hora")]
-_RENAMED = {"icd": "code", "procedure": "code", "ordered": "known"}
+_RENAMED = {"icd": "code", "procedure": "code", "given": "time"}
 # What a file's name says of its stays.
-_KINDS = {"icu": "icu|intensiv[a-z]*|uti", "emergency": "ed|emergency", "ward": "transfers?|wards?|movements?"}
-_UNLESS = {"stays": {"drug", "value", "procedure"}, "prescriptions": {"organism"}}
+_KINDS = {
+    "icu": "icu|intensiv[a-z]*|uti",
+    "emergency": "ed|emergency",
+    "ward": "transfers?|wards?|movements?|bewegungen",
+}
+_UNLESS = {"stays": {"drug", "value", "procedure"}, "prescriptions": {"organism", "given", "decision"}}
 _SETTINGS = """
 # Where times without a zone were written. Without it they are read as they stand, and clock changes go unseen.
 # time_zone: Europe/Vienna
 
 # Where a row does not say when it became known, it is known this long after it happened. These are the defaults.
 # delay_hours: {laboratory: 1, cultures: 72, susceptibilities: 72}
+
+# How the laboratory means the result I: susceptible (eucast, from 2019 on) or not (clsi). Without it, I is unknown.
+# breakpoints: eucast
+
+# Say so if de-identification has moved each patient's dates.
+# shifted_dates: true
 
 # The edition of diagnoses that state none: icd-10, icd-10-cm, icd-10-gm or icd-9-cm.
 # options: {icd_edition: icd-10}
@@ -155,6 +181,8 @@ def _guessed(export: Path, stage: Stage) -> list[str]:
         for kind, names in _KINDS.items():
             if re.search(f"(^|_)({names})(_|stays?|$)", name):
                 roles.setdefault("kind", literal(kind))
+        if roles.get("kind") == "'ward'" and "ward" in roles:
+            roles["kind"] = f"CASE WHEN regexp_matches({roles['ward']}, '(?i)icu|intensiv') THEN 'icu' ELSE 'ward' END"
         found = _queries(name, roles, columns, codes)
         inputs.append(f"  {comment(('' if found else 'Not used yet. ') + 'Columns: ' + ', '.join(columns))}")
         inputs.append(f"  {'' if found else '# '}{quoted(name)}: {quoted(pattern)}")

@@ -35,10 +35,10 @@ def _null(column: Column) -> Bools:
     return np.asarray(column.is_null())
 
 
-def _fact(rows: Rows, *required: str, planned: bool = False) -> Columns:
+def _fact(rows: Rows, *required: str, planned: bool = False, untimed: Bools | bool = False) -> Columns:
     rows.require(*required)
-    patient = rows.patients()
-    time, known = rows.when(rows.reader.delay(rows.table), planned)
+    patient = rows.patients(untimed)
+    time, known = rows.when(rows.reader.delay(rows.table), planned, untimed)
     return {"patient": patient, "time": time.start, "known": known}
 
 
@@ -70,7 +70,7 @@ def _flag(rows: Rows, name: str) -> Column:
 
 
 def _patients(rows: Rows) -> Columns:
-    patient, birth, death, age_at = rows.patients(), rows.times("birth"), rows.times("death"), rows.times("age_at")
+    patient, birth, death, age_at = rows.patients(True), rows.times("birth"), rows.times("death"), rows.times("age_at")
     rows.note(birth.unreadable | death.unreadable | age_at.unreadable, f"{UNREADABLE_TIME}, read as missing")
     age, (texts, places) = rows.numbers("age"), rows.texts("age")
     # De-identified exports write "> 89" or "90+" for the oldest.
@@ -103,7 +103,7 @@ def _filled(text: str) -> str | None:
 
 def _attributes(rows: Rows) -> Columns:
     rows.require("name", "value")
-    patient, time, stated = rows.patients(), rows.times("time"), rows.times("known")
+    patient, time, stated = rows.patients(True), rows.times("time"), rows.times("known")
     name, value = _each(rows, "name", lambda text: "_".join(words(text)) or None), _each(rows, "value", _filled)
     rows.drop(time.unreadable | stated.unreadable, UNREADABLE_TIME)
     rows.drop(_null(name) | _null(value), "with no name or no value")
@@ -217,7 +217,8 @@ def _susceptibilities(rows: Rows) -> Columns:
 
 
 def _diagnoses(rows: Rows) -> Columns:
-    columns, code, reader = _fact(rows, "code"), _each(rows, "code", lambda text: bare_code(text) or None), rows.reader
+    columns = _fact(rows, "code", untimed=~_null(rows.text("stay")))
+    code, reader = _each(rows, "code", lambda text: bare_code(text) or None), rows.reader
     rows.drop(_null(code), "with no code")
     usual = reader.names.of("edition", reader.source.options.get("icd_edition") or "")
     edition, unknown = rows.names("edition")

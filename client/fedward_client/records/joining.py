@@ -55,9 +55,9 @@ _STEPS = {
         FROM (SELECT *, CASE WHEN len(fits) = 1 THEN fits[1] END AS fit FROM matched)""",
     ),
     # A code belongs to the hospital stay that it names. Failing that, it belongs to any other stay that it names, and
-    # to those that it lies in or leads up to by less than a day.
+    # to those that it lies in or leads up to by less than a day. One with no time has that of the discharge.
     "diagnoses": (
-        "with no `known` time, from a stay that has not ended",
+        "with no `known` time, from a stay that has not ended or is not listed",
         """WITH coded AS (
             SELECT *, (
                 SELECT coalesce(max(ended) FILTER (named AND kind = 'hospital'), max(ended)) FROM (
@@ -65,8 +65,9 @@ _STEPS = {
                     WHERE stays.patient = facts.patient AND delay >= 0 AND (named
                         OR stays.time <= greatest(facts.known, facts.time + INTERVAL 1 DAY) AND ended >= facts.time))
             ) AS discharge FROM facts)
-        SELECT * EXCLUDE (delay, discharge) REPLACE (greatest(known, discharge + to_microseconds(delay)) AS known)
-        FROM coded WHERE discharge IS DISTINCT FROM 'infinity'""",
+        SELECT * EXCLUDE (delay, discharge) REPLACE (
+            coalesce(time, discharge) AS time, greatest(known, discharge + to_microseconds(delay)) AS known)
+        FROM coded WHERE discharge IS DISTINCT FROM 'infinity' AND coalesce(time, discharge) IS NOT NULL""",
     ),
 }
 _LONE_DOSES = """

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedward_client.records.model import SCHEMAS
+from fedward_client.tables.cells import ROUNDED_ID, ROUNDED_IDS
 from fedward_shared.errors import FedwardError
 
 _BITS = {table: 1 << place for place, table in enumerate(SCHEMAS)}
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
 class Roll:
@@ -42,11 +42,8 @@ class Roll:
         return [ids[number] for number in order], places
 
     def _refuse_damaged(self, ids: list[str]) -> None:
-        if rounded := [number for number, own in enumerate(ids) if _ROUNDED.fullmatch(own)]:
-            raise FedwardError(
-                f"{self._where(rounded)}: a spreadsheet has rounded ids to the form 1.23E+11, so that patients cannot "
-                "be told apart. Export the ids again, as text."
-            )
+        if rounded := [number for number, own in enumerate(ids) if "E+" in own and re.match(ROUNDED_ID, own)]:
+            raise FedwardError(f"{self._where(rounded)}: {ROUNDED_IDS}")
         alike = defaultdict(list)
         for number, own in enumerate(ids):
             alike[own.removesuffix(".0").lstrip("0")].append(number)

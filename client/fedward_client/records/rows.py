@@ -106,26 +106,24 @@ class Rows:
         self.note(unknown, "with an unknown status, read as valid")
         return lambda status: np.asarray(pc.fill_null(pc.equal(names, status), False))
 
-    def patients(self) -> Any:
+    def patients(self, untimed: Bools | bool = False) -> Any:
+        """Return each row's number on the roll. `untimed` rows need no time."""
         self.require("patient")
         ids, places = self.texts("patient")
         self.drop(np.array([own.lower() in MISSING for own in ids])[places], "with no patient")
-        if self.table not in (
-            "patients",
-            "attributes",
-        ):  # A row of totals has no time, and its first cell is no patient.
+        if not np.all(untimed):  # A row of totals has no time, and its first cell is no patient.
             self.require("time")
-            self.drop(np.asarray(self.column("time").is_null()), "with no time")
+            self.drop(np.asarray(self.column("time").is_null()) & np.logical_not(untimed), "with no time")
         seen, numbers = np.zeros(len(ids), np.bool_), np.full(len(ids), -1, np.int32)
         seen[places[self.keep]] = True
         numbers[seen] = self.reader.roll.numbers(list(compress(ids, seen)), self.table)
         return numbers[places]
 
-    def when(self, delay: Any, planned: bool = False) -> tuple[Times, Instants]:
+    def when(self, delay: Any, planned: bool = False, untimed: Bools | bool = False) -> tuple[Times, Instants]:
         """Return `time`, and when it became known: by default `delay` later. Only a `planned` fact is known sooner."""
         time, stated = self.times("time"), self.times("known")
         self.drop(time.unreadable | stated.unreadable, UNREADABLE_TIME)
-        self.drop(np.isnat(time.start), "with no time")
+        self.drop(np.isnat(time.start) & np.logical_not(untimed), "with no time")
         # A result that is dated before its sample bears the time of its order, or a placeholder.
         early = (stated.end < time.start) & (not planned)
         self.note(early, "that were known before their time, read as if they did not say when")

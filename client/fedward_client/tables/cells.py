@@ -19,7 +19,14 @@ from fedward_shared.errors import FedwardError
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?", ".", "-"])
 POSITIVE = {"1", "yes", "y", "t", "positive", "pos", "+", "present", "detected", "r", "resistant", "ja", "sim", "oui"}
 MISSING_CODE, UNKNOWN_CODE = -1, -2
+ROUNDED_ID = r"^\d[.,]\d+E\+\d+$"
+ROUNDED_IDS = (
+    "a spreadsheet has rounded ids to the form 1.23E+11, so that patients cannot be told apart. "
+    "Export the ids again, as text."
+)
 
+_PADDING = "\0\t\n\v\f\r \x85\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_ERRORS = ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "#wert!"]  # A spreadsheet's.
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,4})?", re.ASCII)
 # For each decimal mark, a number with its thousands grouped by the other mark, a space or an apostrophe, or not at all.
 _WITH_MARK = {
@@ -28,9 +35,11 @@ _WITH_MARK = {
     )
     for mark, group in [(".", ","), (",", ".")]
 }
-_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf, "none": np.nan} | dict.fromkeys(MISSING, np.nan)
+_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf}
+_WORDS |= dict.fromkeys([*MISSING, *_ERRORS, "none"], np.nan)
 _GAPS = [spelt for gap in (*MISSING, "none") for spelt in (gap, gap.upper(), gap.title())]
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_TYPOGRAPHY |= {0xFEE0 + ord(narrow): narrow for narrow in "0123456789.,+-"}  # Their full-width forms.
 
 
 def is_text(column: Column) -> bool:
@@ -44,7 +53,7 @@ def as_text(column: Column) -> Column:
             column = pc.if_else(pc.is_nan(column), None, column)
             if pc.all(pc.equal(column, pc.floor(column))).as_py() and pc.max(pc.abs(column)).as_py() < 2**63:
                 column = column.cast(pa.int64(), safe=False)
-        text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+        text = pc.utf8_trim(column.cast(pa.large_string()), _PADDING)
     except pa.ArrowException:
         raise FedwardError(f"it holds {column.type} values, which are neither numbers nor text. Convert it.") from None
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text

@@ -22,14 +22,20 @@ _PERSONAL = {"surname", "firstname", "lastname", "birthdate", "dob", "address", 
 _CODED = {"sex", "gender", "race", "ethnicity", "code", "type", "category", "group", "ward", "site", "hospital", "id"}
 _DATE = re.compile(r"\d{1,4}[-./]\w{1,3}[-./]\d{2,4}([ T].*)?|\d{1,2}:\d{2}(:.*)?")
 _MOST_CODES = 30
+_SAMPLED_FROM, _SAMPLE = 1_000, 300  # So many distinct values are no categories, and a few tell what they are.
 
 
 @dataclass(frozen=True)
 class _Profile:
-    """`counts` has the rows of each distinct value that is not missing; `numbers` has those values that are numbers."""
+    """A column's `filled` rows hold `spread` distinct values. `counts` has the rows of each, or of a sample of them.
+
+    `numbers` has those of `counts` that are numbers.
+    """
 
     words: set[str]
     rows: int
+    filled: int
+    spread: int
     counts: dict[str, int]
     numbers: dict[str, float]
 
@@ -47,12 +53,15 @@ class _Profile:
         spellings: dict[str, str] = {}
         counts: dict[str, int] = {}
         rows = np.bincount(places, minlength=len(texts)).tolist()
-        for count, text in sorted(zip(rows, texts, strict=True), reverse=True):
-            if text.casefold() not in cells.MISSING or (text == "-" and "+" in texts):
-                commonest = spellings.setdefault(text if re.match(r"0\d", text) else cells.loose(text), text)
-                counts[commonest] = counts.get(commonest, 0) + count
+        gaps = cells.MISSING - ({"-"} if "+" in texts else set())
+        present = [(count, text) for count, text in zip(rows, texts, strict=True) if text.casefold() not in gaps]
+        sample = present[:: len(present) // _SAMPLE] if len(present) > _SAMPLED_FROM else present
+        for count, text in sorted(sample, reverse=True):
+            commonest = spellings.setdefault(text if re.match(r"0\d", text) else cells.loose(text), text)
+            counts[commonest] = counts.get(commonest, 0) + count
         numbers = {text: next(iter(found.values())) for text in counts if (found := cells.readings(text))}
-        return cls(words, len(places), counts, numbers)
+        filled, spread = sum(count for count, _ in present), len(counts) + len(present) - len(sample)
+        return cls(words, len(places), filled, spread, counts, numbers)
 
     @property
     def values(self) -> list[str]:
@@ -77,15 +86,14 @@ class _Profile:
 
     @property
     def names_records(self) -> bool:
-        filled, spread = sum(self.counts.values()), len(self.counts)
+        filled, spread = self.filled, self.spread
         by_name = bool(self.words & _ALWAYS_ID) or set() < self.words <= _RECORD | _ID | {"index", "unnamed"}
         all_differ = spread == filled >= 100 and (not self.numbers or np.ptp(list(self.numbers.values())) < 2 * filled)
         return self.whole and (all_differ or (by_name and spread > min(_MOST_CODES, filled / 2)))
 
     def feature(self) -> str | list[str]:
         """Return the feature as a study file writes it, or raise the reason for leaving the column out."""
-        filled = sum(self.counts.values())
-        if not filled:
+        if not self.filled:
             raise FedwardError("it is empty")
         if self.names_patients or self.names_records or self.words & _PERSONAL:
             raise FedwardError("it looks like an identifier")
@@ -95,9 +103,9 @@ class _Profile:
             two_codes = len(self.counts) == 2 and set(self.numbers.values()) == {1, 2}
             coded = self.whole and len(self.counts) <= _MOST_CODES and (two_codes or self.words & _CODED)
             return self.values if coded else "number"
-        if len(self.numbers) > 10 and sum(self.counts[text] for text in self.numbers) > 0.8 * filled:
+        if len(self.numbers) > 10 and sum(self.counts[text] for text in self.numbers) > 0.8 * sum(self.counts.values()):
             return "number"  # The run will point at the cells that are not.
-        if len(self.counts) > min(MAX_BINS, max(filled / 3, 2)):
+        if self.spread > min(MAX_BINS, max(self.filled / 3, 2)):
             raise FedwardError("it holds free text, or too many categories")
         return self.values
 
@@ -106,7 +114,7 @@ def _label(profile: _Profile) -> tuple[dict[str, Any], str]:
     values = profile.values
     if not 2 <= len(values) <= MAX_CLASSES:
         raise FedwardError(
-            f"a label needs 2 to {MAX_CLASSES} classes, and it has {len(values)}. Choose another column."
+            f"a label needs 2 to {MAX_CLASSES} classes, and it has {profile.spread}. Choose another column."
         )
     if len(values) > 2:
         return {"classes": values}, ""
@@ -136,9 +144,9 @@ def draft_study(data: Data, label: str) -> tuple[Study, str]:
                 if not name.strip():
                     raise FedwardError("it has no name")
                 profile = _Profile.of(name, sheet.read(i))
-                complete = sum(profile.counts.values()) == profile.rows
+                complete = profile.filled == profile.rows
                 if profile.names_patients or (profile.names_records and profile.words & (_ID | _RECORD) and complete):
-                    identifiers.append((not profile.names_patients, len(profile.counts), name))
+                    identifiers.append((not profile.names_patients, profile.spread, name))
                 features[name] = profile.feature()
     if not features:
         raise FedwardError(f"{source}: no column besides the label can be a feature. Check that it is the right table.")

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import re
+import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_TEXT_BYTES = 8_000_000_000
-MAX_WORKBOOK_BYTES = 200_000_000
+MAX_WORKBOOK_BYTES = 1_000_000_000  # Once it is unpacked.
 HEADER_SEARCH = 20  # Titles and notes may fill this many rows above the header.
 HEADER_CHARACTERS = 2_000_000  # Those rows and the header, together.
 MAX_COLUMNS = 50_000
@@ -79,7 +80,7 @@ def open_sheet(data: "Path | pd.DataFrame", expected: Collection[str]) -> Sheet:
         raise FedwardError(f"{data}: this kind of file cannot be read. Save it as .csv, .tsv, .parquet or .xlsx.")
     try:
         return readers[data.suffix.lower()](data, {fold(name) for name in expected})
-    except (pa.ArrowException, OSError, csv.Error):
+    except (pa.ArrowException, OSError, csv.Error, zipfile.BadZipFile):
         raise _unreadable(data) from None
 
 
@@ -139,7 +140,7 @@ def _top_rows(top: str, delimiter: str) -> list[list[str]]:
 def find_header(text: str, expected: Set[str], path: Path) -> Header:
     """`expected` names some columns, in their folded form."""
     top = text[:HEADER_CHARACTERS]
-    if "\0" in top:
+    if "\0" in top.partition("\n")[0]:
         raise _unreadable(path)
     tops = {mark: _top_rows(top, mark) for mark in _DELIMITERS}
     fits = {mark: _best_row(rows, expected) for mark, rows in tops.items()}
@@ -194,8 +195,11 @@ def _from_text(path: Path, expected: set[str]) -> Sheet:
 def _from_workbook(path: Path, expected: set[str]) -> Sheet:
     import python_calamine
 
-    if path.stat().st_size > MAX_WORKBOOK_BYTES:
-        raise FedwardError(f"{path}: a workbook can have at most {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
+    with zipfile.ZipFile(path) as parts:
+        if sum(part.file_size for part in parts.infolist()) > MAX_WORKBOOK_BYTES:
+            raise FedwardError(
+                f"{path}: a workbook can unpack to at most {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV."
+            )
     try:
         book = python_calamine.CalamineWorkbook.from_path(path)
         pages = {

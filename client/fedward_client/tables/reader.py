@@ -106,6 +106,8 @@ class TableReader:
         ids = cells.as_text(column)
         if pc.any(pc.ends_with(ids, ".0")).as_py():  # As pandas writes whole numbers that it has held as floats.
             ids = pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
+        if pc.any(pc.match_substring_regex(ids, cells.ROUNDED_ID)).as_py():
+            raise FedwardError(cells.ROUNDED_IDS)
         blank = pc.or_(pc.is_null(ids), pc.is_in(pc.utf8_lower(ids), pa.array(_NOT_IDS, ids.type)))
         if pc.any(blank).as_py():
             raise FedwardError(f"there is no id in {self.sheet.locate(np.asarray(blank))}. Fill it in, or remove them.")

@@ -17,7 +17,7 @@ _CONDITIONS = {
     "immunodeficiency": -3.0,
 }
 # Where a patient lives, how common that is, and what it adds to the log odds of carrying resistant bacteria.
-HOMES = {"own home": (0.7, -0.3), "crowded household": (0.2, 0.9), "care home": (0.1, 1.6)}
+HOMES = {"own home": (0.65, -0.7), "crowded household": (0.25, 1.4), "care home": (0.1, 2.0)}
 
 
 @dataclass(frozen=True)

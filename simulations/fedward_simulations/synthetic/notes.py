@@ -1,4 +1,4 @@
-"""A short progress note a day, typed in haste."""
+"""A short progress note a day, and one when infection is first suspected, typed in haste."""
 
 from typing import NamedTuple
 
@@ -41,13 +41,20 @@ _LANGUAGES = {
 def notes(random: Random, dials: Dials, course: Course) -> ArrowTable:
     illness, phrases = course.illness, _LANGUAGES[dials.language]
     stay, day = spread_out(np.ceil(course.length / 24).astype(int))
+    hours = 24 * day + random.random(len(stay)) * np.minimum(course.length[stay] - 24 * day, 24)
+    worked_up = np.flatnonzero(illness.treated)
+    first = np.arange(len(stay) + len(worked_up)) >= len(stay)
+    stay, hours = np.append(stay, worked_up), np.append(hours, illness.noticed[worked_up] - 0.3)
     size = len(stay)
-    hours = 24 * day + random.random(size) * np.minimum(course.length[stay] - 24 * day, 24)
     level = course.inflammation(stay, hours)
     unwell = level + random.normal(0, 0.3, size) > 0.6
-    suspects = random.random(size) < np.where(illness.treated[stay] & (hours > illness.noticed[stay]), 0.8, 0.2 * level)
+    suspects = random.random(size) < np.where(
+        first | (illness.treated[stay] & (hours > illness.noticed[stay])), 0.8, 0.2 * level
+    )
     denies = random.random(size) < 0.04
-    infection = np.where(course.failure(stay, hours) * random.random(size) > 0.7, -1, illness.suspected[stay])
+    infection = np.where(
+        ~first & (course.failure(stay, hours) * random.random(size) > 0.7), -1, illness.suspected[stay]
+    )
     wording, slip = random.integers(3, size=size), random.integers(20, size=size)
 
     texts = []

@@ -111,6 +111,13 @@ def test_every_table(tmp_path):
     assert not audit.remarks
 
 
+def test_a_diagnosis_with_no_time_has_that_of_its_discharge(tmp_path):
+    stays = f"patient,time,end,stay\n1,{NOON},2024-01-20 10:00,ended\n1,2024-03-01 10:00,,open"
+    diagnoses = "patient,stay,code\n1,ended,A41.9\n1,open,I10\n1,unlisted,J18.9\n1,,N39.0"
+    records, _ = read_site(tmp_path, SETTINGS, stays=stays, diagnoses=diagnoses)
+    assert column(records.diagnoses, "time") == column(records.diagnoses, "known") == at("2024-01-20 10:00")
+
+
 def test_the_size_of_a_batch_changes_nothing(tmp_path, monkeypatch):
     whole, audit = read_site(tmp_path / "whole", SETTINGS, **EVERYTHING)
     monkeypatch.setattr(queries, "BATCH_ROWS", 1)

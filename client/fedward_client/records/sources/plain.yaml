@@ -46,8 +46,8 @@ inputs:
     optional: true
   diagnoses:
     files: ["diagnoses.?sv", "diagnoses.?sv.gz", diagnoses.parquet, diagnoses.xlsx, "diagnoses/**"]
-    columns: [patient, time, code]
-    optional_columns: [known, stay, edition]
+    columns: [patient, code]
+    optional_columns: [time, known, stay, edition]
     optional: true
   procedures:
     files: ["procedures.?sv", "procedures.?sv.gz", procedures.parquet, procedures.xlsx, "procedures/**"]
