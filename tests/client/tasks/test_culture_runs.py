@@ -1,18 +1,23 @@
 """Both culture tasks from raw records to results, on invented hospitals; and the example studies on real tables."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
+from xgboost import XGBClassifier
 
 import cohorts
 import fedward
+from fedward_client.case_table import UNKNOWN
 from fedward_client.hospital.scope import Scope
 from fedward_client.records.model import final
 from fedward_client.records.reading import read_records
 from fedward_server.antibiogram import antibiogram
 from fedward_shared.antibiogram import CountIsolates, CountSusceptible
+from fedward_shared.errors import FedwardError
 from fedward_shared.secure_sum.protocol import RefusedError
 from fedward_shared.study import Study
 from fedward_shared.vocabulary.organisms import ORGANISMS
@@ -76,3 +81,67 @@ def test_a_hospital_gives_an_antibiogram_only_for_this_task(hospitals):
         allowing.check(CountSusceptible(organism="E. coli"))
     with pytest.raises(RefusedError):
         scope("bloodstream-infection").check(CountIsolates())
+
+
+@pytest.mark.parametrize("task", ["bloodstream-infection", "susceptibility"])
+def test_a_hospital_allows_every_query_of_the_task(task, hospitals):
+    kind = next(iter(Study.parse({"task": task}, "").models.values())).kind
+    study = Study.parse({"task": task, "models": {"few": {"kind": kind, "trees": 10}}, "validation": {"folds": 0}}, "")
+    outcome, _ = cohorts.scoped(study, *hospitals.values())
+    assert outcome.models["few"].test.auroc > 0.55
+    assert bool(outcome.antibiogram and outcome.antibiogram.rows) == (task == "susceptibility")
+
+
+def test_every_site_is_told_what_it_lacks_before_the_run(hospitals, tmp_path):
+    sites = {name: shutil.copytree(folder, tmp_path / name) for name, folder in hospitals.items()}
+    for folder in list(sites.values())[1:]:
+        next(folder.rglob("susceptibilities.*")).unlink()
+    with pytest.raises(FedwardError) as error:
+        fedward.simulate({"task": "susceptibility"}, sites, out=tmp_path / "run")
+    assert ["the table `susceptibilities`" in problem for problem in error.value.problems] == [True, True]
+    assert not (tmp_path / "run").exists()
+
+
+def single_sites_auroc(study, sites):
+    """The mean over sites and outcomes of XGBoost on one site's patients, tested on every site's."""
+    held = cohorts.sites(study, load_sites(study, sites)).values()
+
+    def cases(site, split, outcome):
+        rows = site.cohort(split).rows
+        labels = (site.cases.extras[f"outcome {outcome}"] if outcome else site.cases.labels)[rows]
+        return site.cases.matrix.T[rows][labels != UNKNOWN], labels[labels != UNKNOWN]
+
+    aurocs = []
+    for outcome in study.outcome_names or [None]:
+        matrix, labels = map(np.concatenate, zip(*(cases(site, "test", outcome) for site in held), strict=True))
+        for site in held:
+            model = XGBClassifier(n_estimators=150, max_depth=3, learning_rate=0.04, colsample_bytree=0.3, n_jobs=1)
+            risks = model.fit(*cases(site, "development", outcome)).predict_proba(matrix)[:, 1]
+            aurocs.append(roc_auc_score(labels, risks))
+    return np.mean(aurocs)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("task", ["bloodstream-infection", "susceptibility"])
+def test_the_defaults_beat_chance_and_the_average_single_site(task, tmp_path):
+    sites, study = fedward.synth(tmp_path / "sites"), Study.parse({"task": task}, "")
+    run = fedward.simulate(study, sites, out=tmp_path / "run")
+    test, alone = run.results.models[run.results.chosen].test, single_sites_auroc(study, sites)
+    print(task, test.auroc, alone, {name: one.auroc_interval for name, one in test.outcomes.items()})
+    assert alone < test.auroc < 0.9
+    assert all(figures.auroc_interval[0] > 0.5 for figures in test.outcomes.values())
+    risks = fedward.predict(run, next(iter(sites.values())))
+    assert [name for name in risks if "risk" in name] == ([f"risk_{name}" for name in study.outcome_names] or ["risk"])
+
+
+def test_the_angkor_example(reference, tmp_path):
+    train, test = (reference / "angkor" / name for name in ("train.csv", "test.csv"))
+    run = fedward.simulate(EXAMPLES / "angkor.yaml", data=train, split="column:location", out=tmp_path / "run")
+    assert roc_auc_score(pd.read_csv(test).outcome == "N", fedward.predict(run, test).risk) > 0.75
+
+
+@pytest.mark.long
+def test_the_vienna_example(reference, tmp_path):
+    table = reference / "vienna-bacteremia/bacteremia.csv"
+    run = fedward.simulate(EXAMPLES / "vienna.yaml", 5, data=table, split="label:1", out=tmp_path / "run")
+    assert run.results.models["trees"].test.auroc > 0.75
