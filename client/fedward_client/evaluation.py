@@ -1,15 +1,28 @@
 """Site steps that sum up a model's risks."""
 
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
 from fedward_client.counts import count_cells, sorted_keys
 from fedward_client.site import Checks, Site, Steps
-from fedward_shared.alarms import LARGEST_GAIN, AlarmSums, GainHistogram
+from fedward_shared.alarms import LARGEST_GAIN, LEAD_BANDS, LEAD_HOURS, AlarmCourse, AlarmSums, GainHistogram
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints
+from fedward_shared.calibration import log_odds
 from fedward_shared.cells import COUNT_SCALE
-from fedward_shared.scores import LARGEST_ADDEND, AurocSpread, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
+from fedward_shared.query import Split
+from fedward_shared.scores import (
+    LARGEST_ADDEND,
+    AurocSpread,
+    CurveSums,
+    LogLoss,
+    LogOddsSums,
+    Placement,
+    RiskCells,
+    RiskHistogram,
+    RiskSums,
+)
 
 
 def fixed_sum(values: Floats | Doubles, scale: float) -> int:
@@ -33,6 +46,11 @@ def sum_risks(site: Site, query: RiskSums) -> Ints:
     return np.array([fixed_sum(values, query.scale) for values in (risks, np.square(risks - positive))])
 
 
+def sum_log_odds(site: Site, query: LogOddsSums) -> Ints:
+    margins = log_odds(outcome_of(site, query)[0])
+    return np.array([fixed_sum(values, query.scale) for values in (margins, np.square(margins))])
+
+
 def count_risk_cells(site: Site, query: RiskCells) -> Ints:
     key = (query.type, site.models[query.model].digest, query.split, query.outcome)
     return count_cells(site.cached(key, lambda: sorted_keys(outcome_of(site, query)[0])), query)
@@ -52,16 +70,22 @@ def sum_curves(site: Site, query: CurveSums) -> Ints:
     return np.array([fixed_sum(values, query.scale) for values in sides])
 
 
+def _influences(site: Site, split: Split, placement: Placement) -> Doubles:
+    """Return each patient's."""
+    cohort, risks = site.cohort(split), site.models[placement.model].risks(split)[placement.outcome]
+    positive, influence = cohort.labels == site.study.layout.outcomes[placement.outcome], np.empty(len(risks))
+    influence[~positive] = placement.weights[0] * (1 - placement.positives.at(risks[~positive]) - placement.auroc)
+    influence[positive] = placement.weights[1] * (placement.negatives.at(risks[positive]) - placement.auroc)
+    return np.add.reduceat(influence, cohort.starts)
+
+
 def sum_auroc_spread(site: Site, query: AurocSpread) -> Ints:
-    risks, positive = outcome_of(site, query)
-    influence = np.empty(len(risks))
-    influence[~positive] = query.weights[0] * (1 - query.positives.at(risks[~positive]) - query.auroc)
-    influence[positive] = query.weights[1] * (query.negatives.at(risks[positive]) - query.auroc)
-    by_patient = np.add.reduceat(influence, site.cohort(query.split).starts)
-    return np.array([fixed_sum(np.square(by_patient), query.scale)])
+    influences = [np.mean([_influences(site, query.split, one) for one in mean], axis=0) for mean in query.aurocs]
+    pairs = combinations_with_replacement(influences, 2)
+    return np.array([fixed_sum(first * second, query.scale) for first, second in pairs], np.int64)
 
 
-def _gains(site: Site, query: GainHistogram | AlarmSums) -> tuple[Floats, Floats]:
+def _gains(site: Site, query: GainHistogram | AlarmSums | AlarmCourse) -> tuple[Floats, Floats]:
     gains = site.cases.extras["gains"][site.cohort(query.split).rows]
     return site.models[query.model].risks(query.split)[0], gains.clip(-LARGEST_GAIN, LARGEST_GAIN)
 
@@ -73,24 +97,50 @@ def sum_gain_bands(site: Site, query: GainHistogram) -> Ints:
 
 
 def sum_alarms(site: Site, query: AlarmSums) -> Ints:
-    (risks, gains), positive = _gains(site, query), site.cohort(query.split).labels == 1
-    alarms = (risks >= query.threshold).astype(np.float32)
-    addends = alarms[~positive], alarms[positive], alarms * gains, gains.clip(min=0)
-    return np.array([fixed_sum(values, query.scale) for values in addends])
+    risks, gains = _gains(site, query)
+    return np.array([fixed_sum(values, query.scale) for values in (gains[risks >= query.threshold], gains.clip(min=0))])
 
 
-def _check_alarms(site: Site, _: GainHistogram | AlarmSums) -> Checks:
+def _hours_before_onset(gains: Floats) -> Doubles:
+    """The utility's gain rises steadily from 12 hours before onset to 3 after, so there it tells the time."""
+    hours = np.interp(gains, [0, 1, LARGEST_GAIN], [LEAD_HOURS, 6, -3]).round(4)
+    return np.where(gains > 0, hours, np.nan)
+
+
+def count_alarm_course(site: Site, query: AlarmCourse) -> Ints:
+    (risks, gains), cohort = _gains(site, query), site.cohort(query.split)
+    alarms = np.flatnonzero(risks >= query.threshold)
+    patients, times = cohort.patients[alarms], site.cases.extras["times"][cohort.rows[alarms]]
+    order = np.lexsort([times, patients])
+    continued = (np.diff(patients[order]) == 0) & (np.diff(times[order]) <= np.timedelta64(1, "h"))
+    leads = np.full(len(cohort.starts), -1.0)
+    np.fmax.at(leads, patients, _hours_before_onset(gains[alarms]))
+    leads = leads[np.unique(cohort.patients[cohort.labels == 1])] / LEAD_HOURS
+    bands = np.where(leads < 0, 0, np.minimum(1 + leads * LEAD_BANDS, LEAD_BANDS)).astype(np.int64)
+    runs, lead = COUNT_SCALE * (len(alarms) - continued.sum()), fixed_sum(leads.clip(0), COUNT_SCALE)
+    return np.append([runs, lead], COUNT_SCALE * np.bincount(bands, minlength=1 + LEAD_BANDS))
+
+
+def _check_spread(site: Site, query: AurocSpread) -> Checks:
+    for placement in (one for mean in query.aurocs for one in mean):
+        yield placement.model in site.models, "a model that this site was not given"
+        yield placement.outcome < len(site.study.layout.outcomes), "an outcome that the study does not have"
+
+
+def _check_alarms(site: Site, _: GainHistogram | AlarmSums | AlarmCourse) -> Checks:
     yield bool(site.study.task and site.study.task.has_utility), "alarms, which the study does not have"
 
 
 STEPS: Steps = {
     LogLoss: sum_log_loss,
     RiskSums: sum_risks,
+    LogOddsSums: sum_log_odds,
     RiskCells: count_risk_cells,
     RiskHistogram: count_risk_bands,
     CurveSums: sum_curves,
     AurocSpread: sum_auroc_spread,
     GainHistogram: sum_gain_bands,
     AlarmSums: sum_alarms,
+    AlarmCourse: count_alarm_course,
 }
-CHECKS: Steps = {GainHistogram: _check_alarms, AlarmSums: _check_alarms}
+CHECKS: Steps = {AurocSpread: _check_spread} | dict.fromkeys((GainHistogram, AlarmSums, AlarmCourse), _check_alarms)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fedward_server.evidence.inference import wilson
 from fedward_server.results import AlarmFigures
 from fedward_server.steps import Step, ask
-from fedward_shared.alarms import AlarmSums, GainHistogram
+from fedward_shared.alarms import LEAD_HOURS, AlarmCourse, AlarmSums, GainHistogram
+from fedward_shared.cells import COUNT_SCALE
 from fedward_shared.census import Census
 
 _STEPS = np.linspace(-3, 5, 41)  # Thresholds to try, in log odds from the observed rate.
@@ -20,15 +22,22 @@ def choose_threshold(model: str, census: Census) -> Step[float]:
     return float(f"{thresholds[np.argmax(weights @ gains / weights.sum(axis=1))]:.3g}")
 
 
-def score_alarms(model: str, census: Census, threshold: float) -> Step[AlarmFigures]:
+def utility(model: str, census: Census, threshold: float) -> Step[float]:
     query = AlarmSums(model=model, split=census.split, rows=census.rows, threshold=threshold)
-    false, true, gained, possible = ((yield from ask(query)) / query.scale).tolist()
-    negatives, positives = census.class_rows.tolist()
+    gained, possible = (yield from ask(query)).tolist()
+    return float(gained / possible) if possible else 0
+
+
+def score_alarms(model: str, census: Census, threshold: float) -> Step[AlarmFigures]:
+    query = AlarmCourse(model=model, split=census.split, threshold=threshold, patient_rows=census.patient_rows.max())
+    runs, lead, missed, *leads = ((yield from ask(query)) / COUNT_SCALE).clip(0).tolist()
+    septic = int(census.class_patients[1])
+    caught = max(septic - round(missed), 0)
     return AlarmFigures(
         threshold=threshold,
-        utility=gained / possible if possible else 0,
-        sensitivity=true / max(positives, 1),
-        specificity=1 - false / max(negatives, 1),
-        accuracy=(true + negatives - false) / census.rows,
-        f1=2 * true / max(true + false + positives, 1),
+        utility=(yield from utility(model, census, threshold)),
+        per_100_patient_days=100 * runs / (census.rows / 24),
+        caught=wilson(caught / septic, septic) if septic else None,
+        mean_lead_hours=LEAD_HOURS * min(lead / caught, 1) if caught else None,
+        by_lead=[round(patients) for patients in leads],
     )

@@ -5,10 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from fedward_server.results import CalibrationGroup
+from fedward_server.results import CalibrationGroup, Yield
 from fedward_shared.arrays import Doubles, Floats
 from fedward_shared.scores import LARGEST_ADDEND, Curve
 
+THRESHOLDS = np.append(np.arange(1, 100) / 1000, np.arange(10, 100) / 100)
+_TOP_PERCENTS = (1, 2, 5, 10, 20, 30, 50)
 _ROC_POINTS = 100
 _CALIBRATION_GROUPS = 10
 _SLICES = 16
@@ -85,6 +87,19 @@ class Bands:
         blend = negative_weight * self.below[0] + positive_weight * self.below[1]
         return self._curve(blend / blend[-1])
 
+    def ranking_through_means(self) -> Curve:
+        """For bands that were not cut to suit the risks: one whose rows share a risk has its middle there."""
+        shares = self.below.sum(axis=0) / self.below[:, -1].sum()
+        risks = np.append(np.column_stack([self.bounds[:-1], self.mean_risks]), self.bounds[-1])
+        values = np.interp(np.arange(len(risks)) / 2, np.arange(len(shares)), shares)
+        return Curve(risks=risks.astype(np.float32), values=values.astype(np.float32))
+
+    def even_cuts(self, bands: int) -> Floats:
+        """Return the cuts between bands that each hold as much of the two classes, weighed alike."""
+        guess = self.with_tail()
+        cuts = np.interp(np.arange(1, bands) / bands, guess._shares.mean(axis=0), guess.bounds)
+        return np.unique(cuts.astype(np.float32))
+
     def ranking_variance(self) -> float:
         """What the bands add to the variance of an AUROC from rank sums: their noise, and the order within them."""
         (negatives, positives), (all_negatives, all_positives) = self._counts, self.below[:, -1]
@@ -130,6 +145,33 @@ class Bands:
         length = points.sum(axis=0)
         chosen = np.unique(np.searchsorted(length, np.linspace(0, 2, _ROC_POINTS)).clip(max=len(length) - 1))
         return [(round(x, 4), round(y, 4)) for x, y in points[:, chosen].T.tolist()]
+
+    def precision_recall(self) -> list[tuple[float, float]]:
+        """Points (sensitivity, PPV), from the highest threshold down."""
+        false, true = (self.below[:, -1:] - self.below)[:, ::-1]
+        places = np.searchsorted(true, np.linspace(0, true[-1], _ROC_POINTS)[1:] - 1e-9)
+        chosen = np.unique(np.append(places, len(true) - 1))
+        points = np.array([true[chosen] / true[-1], true[chosen] / (true + false)[chosen]])
+        return [(x, y) for x, y in points.round(4).T.tolist()]
+
+    def by_threshold(self) -> list[tuple[float, float, float]]:
+        """For each of `THRESHOLDS`: itself, and the negative and the positive rows at or over it."""
+        over = [side[-1] - np.interp(THRESHOLDS.astype(np.float32), self.bounds, side) for side in self.below]
+        return list(zip(THRESHOLDS.tolist(), *np.round(over, 1).tolist(), strict=True))
+
+    def yields(self) -> list[Yield]:
+        """Rows with the same risk share what is left of a top share evenly, as a draw among them would on average."""
+        rows, positives = self.below.sum(axis=0), self.below[1]
+        return [
+            Yield(
+                percent=percent,
+                cases=top,
+                found=positives[-1] - np.interp(rows[-1] - top, rows, positives),
+                by_chance=top * positives[-1] / rows[-1],
+            )
+            for percent in _TOP_PERCENTS
+            if (top := percent * round(rows[-1]) // 100) >= max(5 * self.noise.max(), 1)
+        ]
 
     def calibration(self, fewest_rows: float) -> list[CalibrationGroup]:
         """Up to ten groups of about equal size, of about `fewest_rows` or more."""

@@ -1,23 +1,70 @@
 """A model's figures on pooled patients, from sums alone. With several classes, each is taken against the rest."""
 
 import math
+from statistics import NormalDist, fmean
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fedward_server.curves import Bands
+from fedward_server.calibration import fit_line
+from fedward_server.curves import THRESHOLDS, Bands
 from fedward_server.distributions import choose_cuts, find_cells
+from fedward_server.evidence.inference import normal_interval
 from fedward_server.results import Evaluation, OutcomeFigures
-from fedward_server.steps import Step, ask, together
+from fedward_server.steps import Step, ask, each, together
 from fedward_shared.arrays import Doubles, Floats
+from fedward_shared.calibration import logistic
 from fedward_shared.cells import COUNT_SCALE, from_keys
 from fedward_shared.census import Census
-from fedward_shared.scores import AurocSpread, Curve, CurveSums, LogLoss, RiskCells, RiskHistogram, RiskSums
+from fedward_shared.design import symmetric
+from fedward_shared.scores import (
+    AurocSpread,
+    Curve,
+    CurveSums,
+    LogLoss,
+    LogOddsSums,
+    Placement,
+    RiskCells,
+    RiskHistogram,
+    RiskSums,
+)
 from fedward_shared.study import Study
 
 _EXACT_CELLS = 4096
 _NOISY_BANDS = 48
 _FEWEST_IN_CLASS = 3  # With fewer test patients, a rank sum would give away a patient's risk, and mean little.
-_Z_95 = 1.959964
+_TOP = np.nextafter(np.float32(1), np.float32(2))
+
+
+class Sides(NamedTuple):
+    """One outcome's negative side, then its positive one. `sizes` is a patient's rows, and `noise` that of a count."""
+
+    rows: Doubles
+    patients: Doubles
+    sizes: tuple[float, float]
+    noise: Doubles
+
+    @classmethod
+    def of(cls, study: Study, census: Census, outcome: int) -> Self:
+        positive = np.arange(len(census.class_rows)) == study.layout.outcomes[outcome]
+        # With several classes a patient can be counted in more than one of the rest. That will do for a divisor.
+        counts = np.array([census.class_rows, census.class_patients], np.float64) @ np.array([~positive, positive]).T
+        sizes = float(census.patient_rows[~positive].max()), float(census.patient_rows[positive].max())
+        return cls(counts[0], counts[1], sizes, np.array(sizes) * (study.privacy == "guarded"))
+
+
+class Measured(NamedTuple):
+    """`bands` and `placements` have the outcomes that could be measured. `variance` is that of the mean AUROC."""
+
+    evaluation: Evaluation
+    bands: dict[int, Bands]
+    placements: tuple[Placement, ...]
+    variance: float
+
+    @property
+    def band_variance(self) -> float:
+        """The part of `variance` that comes from the bands, and not from the sample."""
+        return sum(bands.ranking_variance() / len(self.bands) ** 2 for bands in self.bands.values())
 
 
 def log_loss(model: str, census: Census) -> Step[float]:
@@ -31,71 +78,148 @@ def mean_risk_and_brier(model: str, census: Census, outcome: int) -> Step[list[f
 
 
 def evaluate(model: str, study: Study, census: Census) -> Step[Evaluation]:
+    return (yield from measure(model, study, census)).evaluation
+
+
+def measure(model: str, study: Study, census: Census, detailed: bool = False) -> Step[Measured]:
+    """`detailed` adds the calibration line, and the curves that only a report shows."""
+    found = yield from each({k: _measure(model, study, census, k, detailed) for k in _measurable(study, census)})
+    placements = tuple(placement for _, placement, _ in found.values())
+    steps: list[Step[Any]] = [log_loss(model, census), covariances([(one,) for one in placements], census)]
+    loss, spread = yield from together(steps)
     names = [study.layout.class_names[code] for code in study.layout.outcomes]
-    figures = yield from together(_evaluate_outcome(model, study, census, k) for k in range(len(names)))
-    aurocs = [outcome.auroc for outcome in figures if outcome and outcome.auroc is not None]
-    return Evaluation(
-        auroc=sum(aurocs) / len(aurocs) if aurocs else None,
-        log_loss=(yield from log_loss(model, census)),
-        outcomes=dict(zip(names, figures, strict=True)),
-    )
+    outcomes: dict[str, OutcomeFigures | None] = dict.fromkeys(names)
+    for i, (k, (bands, placement, figures)) in enumerate(found.items()):
+        spread[i, i] += bands.ranking_variance()
+        outcomes[names[k]] = OutcomeFigures(auroc_interval=normal_interval(placement.auroc, spread[i, i]), **figures)
+    auroc, variance = (fmean(one.auroc for one in placements), float(spread.mean())) if found else (None, 0)
+    interval = None if auroc is None else normal_interval(auroc, variance)
+    evaluation = Evaluation(auroc=auroc, auroc_interval=interval, log_loss=loss, outcomes=outcomes)
+    return Measured(evaluation, {k: bands for k, (bands, _, _) in found.items()}, placements, variance)
 
 
-def _evaluate_outcome(model: str, study: Study, census: Census, outcome: int) -> Step[OutcomeFigures | None]:
-    positive = np.arange(len(census.class_rows)) == study.layout.outcomes[outcome]
-    rows = np.array([census.class_rows[~positive].sum(), census.class_rows[positive].sum()])
-    # With several classes a patient can be counted in more than one of the rest, which is near enough for a divisor.
-    patients = [int(census.class_patients[side].sum()) for side in (~positive, positive)]
-    if min(patients) < _FEWEST_IN_CLASS:
-        return None
-    sizes = float(census.patient_rows[~positive].max()), float(census.patient_rows[positive].max())
-    bounds = yield from _risk_bounds(model, study, census, outcome, max(sizes))
+def covariances(aurocs: list[tuple[Placement, ...]], census: Census) -> Step[Doubles]:
+    """Return the sampling covariances of AUROCs, each the mean over some outcomes of a model."""
+    if not aurocs:
+        return np.empty((0, 0))
+    query = AurocSpread(model=aurocs[0][0].model, split=census.split, rows=census.rows, aurocs=tuple(aurocs))
+    return symmetric((yield from ask(query)) / query.scale, len(aurocs))
+
+
+def quick_auroc(model: str, study: Study, census: Census) -> Step[float]:
+    """Return the mean AUROC alone, for choosing between settings. Under `guarded` it takes three exchanges."""
+
+    def one(outcome: int) -> Step[float]:
+        find = _normal_bounds if study.privacy == "guarded" else risk_bounds
+        bounds = yield from find(model, study, census, outcome)
+        bands, _ = yield from _count_bands(model, study, census, outcome, bounds)
+        ranking = bands.ranking_through_means() if study.privacy == "guarded" else bands.ranking(1, 1)
+        return _auroc((yield from _curve_sums(model, census, outcome, ranking, ranking)), bands)
+
+    return fmean((yield from together(map(one, _measurable(study, census)))) or [0.5])
+
+
+def _measurable(study: Study, census: Census) -> list[int]:
+    outcomes = range(len(study.layout.outcomes))
+    return [k for k in outcomes if Sides.of(study, census, k).patients.min() >= _FEWEST_IN_CLASS]
+
+
+def _count_bands(model: str, study: Study, census: Census, outcome: int, bounds: Floats) -> Step[tuple[Bands, Any]]:
+    """Also return the mean risk and the Brier score."""
+    rows, _, sizes, noise = Sides.of(study, census, outcome)
     histogram = RiskHistogram(
         model=model, split=census.split, outcome=outcome, bounds=bounds, negative_rows=sizes[0], positive_rows=sizes[1]
     )
-    noise = np.array(sizes) * (study.privacy == "guarded")
-    mean_risk, brier = yield from mean_risk_and_brier(model, census, outcome)
-    bands = Bands.of(bounds, (yield from ask(histogram)).reshape(3, -1) / COUNT_SCALE, rows, noise, mean_risk)
+    steps: list[Step[Any]] = [ask(histogram), mean_risk_and_brier(model, census, outcome)]
+    counts, means = yield from together(steps)
+    return Bands.of(bounds, counts.reshape(3, -1) / COUNT_SCALE, rows, noise, means[0]), means
+
+
+def _curve_sums(model: str, census: Census, outcome: int, negatives: Curve, positives: Curve) -> Step[Doubles]:
+    query = CurveSums(
+        model=model, split=census.split, rows=census.rows, outcome=outcome, negatives=negatives, positives=positives
+    )
+    return (yield from ask(query)) / query.scale
+
+
+def _auroc(places: Doubles, bands: Bands) -> float:
+    """For any blend F of the two classes' distributions, AUROC = 1/2 + mean F(positives) - mean F(negatives).
+
+    Those are exact whole-cohort sums, and an error in F moves both alike, so little of the bands' noise is left.
+    """
+    negatives, positives = places / bands.below[:, -1]
+    return float(np.clip(0.5 + positives - negatives, 0, 1))
+
+
+def _measure(
+    model: str, study: Study, census: Census, outcome: int, detailed: bool
+) -> Step[tuple[Bands, Placement, dict[str, Any]]]:
+    sides = Sides.of(study, census, outcome)
+    bounds = yield from risk_bounds(model, study, census, outcome)
+    if detailed and study.privacy == "exact":
+        bounds = np.union1d(bounds, THRESHOLDS.astype(np.float32))
+    bands, (mean_risk, brier) = yield from _count_bands(model, study, census, outcome, bounds)
     guess = bands.with_tail()
-
-    def curve_sums(negatives: Curve, positives: Curve) -> Step[Doubles]:
-        query = CurveSums(
-            model=model, split=census.split, rows=census.rows, outcome=outcome, negatives=negatives, positives=positives
-        )
-        return (yield from ask(query)) / query.scale
-
-    # For any blend F of the two classes' distributions, AUROC = 1/2 + mean F(positives) - mean F(negatives).
-    # Those are exact whole-cohort sums, and an error in F moves both alike, so little of the bands' noise is left.
     ranking, (*precision_curves, precision_offset) = guess.ranking(1, 1), guess.precision_curves()
-    places, precisions = yield from together([curve_sums(ranking, ranking), curve_sums(*precision_curves)])
-    auroc = float(np.clip(0.5 + places[1] / rows[1] - places[0] / rows[0], 0, 1))
-
-    weights = [math.sqrt(count / (count - 1)) / size for count, size in zip(patients, rows, strict=True)]
-    spread = AurocSpread(
+    steps: list[Step[Any]] = [
+        _curve_sums(model, census, outcome, ranking, ranking),
+        _curve_sums(model, census, outcome, *precision_curves),
+    ]
+    # Each Newton step gives five more exact sums, which over a few patients could be solved for their risks.
+    if detailed and (study.privacy == "exact" or sides.patients.min() >= study.min_patients):
+        steps += [_calibration_line(model, census, outcome, bands)]
+    places, precisions, *line = yield from together(steps)
+    negatives, positives = np.sqrt(sides.patients / (sides.patients - 1)) / sides.rows
+    placement = Placement(
         model=model,
-        split=census.split,
-        rows=census.rows,
         outcome=outcome,
         negatives=guess.ranking(1, 0),
         positives=guess.ranking(0, 1),
-        weights=(weights[0], weights[1]),
-        auroc=auroc,
+        weights=(negatives, positives),
+        auroc=_auroc(places, bands),
     )
-    half_width = _Z_95 * math.sqrt((yield from ask(spread))[0] / spread.scale + bands.ranking_variance())
-    return OutcomeFigures(
-        auroc=auroc,
-        auroc_interval=(max(auroc - half_width, 0), min(auroc + half_width, 1)),
-        auprc=float(np.clip((precisions.sum() + precision_offset) / rows[1], 0, 1)),
-        brier=brier,
-        mean_risk=mean_risk,
-        observed_rate=rows[1] / census.rows,
-        roc=bands.roc(),
-        calibration=bands.calibration(study.min_patients * max(sizes)),
-    )
+    figures = {
+        "auroc": placement.auroc,
+        "auprc": float(np.clip((precisions.sum() + precision_offset) / sides.rows[1], 0, 1)),
+        "brier": brier,
+        "mean_risk": mean_risk,
+        "observed_rate": sides.rows[1] / census.rows,
+        "roc": bands.roc(),
+        "calibration": bands.calibration(study.min_patients * max(sides.sizes)),
+    }
+    if detailed:
+        figures |= {"precision_recall": bands.precision_recall(), **next(iter(line), {})}
+    if detailed and not study.layout.classes:
+        figures |= {"by_threshold": guess.by_threshold(), "yields": guess.yields()}
+    return bands, placement, figures
 
 
-def _risk_bounds(model: str, study: Study, census: Census, outcome: int, patient_rows: float) -> Step[Floats]:
+def _calibration_line(model: str, census: Census, outcome: int, bands: Bands) -> Step[dict[str, float]]:
+    """The intercept is that of a second fit, whose slope is held at 1 (Van Calster et al., BMC Med 2019;17:230)."""
+    (intercept, _), (_, slope) = yield from together(
+        fit_line(model, census, outcome, slope=free) for free in (False, True)
+    )
+    # Where the risks are all the same, or tell the classes apart completely, no slope fits best.
+    defined = np.diff(bands.below.sum(axis=0)).max() < 0.99 * census.rows and abs(slope) < 10
+    return {"calibration_intercept": intercept} | ({"calibration_slope": slope} if defined else {})
+
+
+def _between_ends(risks: Floats) -> Floats:
+    return np.unique(np.concatenate([np.array([0, _TOP], np.float32), risks[(risks > 0) & (risks < _TOP)]]))
+
+
+def _normal_bounds(model: str, study: Study, census: Census, outcome: int) -> Step[Floats]:
+    """Return bounds that would hold equal shares if the log odds were normal."""
+    query = LogOddsSums(model=model, split=census.split, rows=census.rows, outcome=outcome)
+    mean, square = (yield from ask(query)) / query.scale / census.rows
+    bands = int(np.clip(2 * census.patients / study.min_patients, 2, _NOISY_BANDS))
+    places = np.array([-4, *(NormalDist().inv_cdf(i / bands) for i in range(1, bands)), 4])
+    return _between_ends(logistic(mean + math.sqrt(max(square - mean**2, 0)) * places).astype(np.float32))
+
+
+def risk_bounds(model: str, study: Study, census: Census, outcome: int) -> Step[Floats]:
     """Return bounds from 0 to just over 1. A risk that many rows share gets a band to itself."""
+    patient_rows = float(census.patient_rows.max())
     noise = patient_rows * (study.privacy == "guarded")
     (cells,) = yield from find_cells(
         lambda starts, width: RiskCells(
@@ -111,5 +235,4 @@ def _risk_bounds(model: str, study: Study, census: Census, outcome: int, patient
         cuts = choose_cuts(cells.counts, _NOISY_BANDS, study.min_patients * noise / 2)
         tied = (cells.ends - cells.starts == 1) & (cells.counts > census.rows / _NOISY_BANDS)
         keys = np.concatenate([cells.starts[cuts], cells.starts[tied], cells.ends[tied], keys[:1]])
-    risks, top = from_keys(keys), np.nextafter(np.float32(1), np.float32(2))
-    return np.unique(np.concatenate([np.array([0, top], np.float32), risks[(risks > 0) & (risks < top)]]))
+    return _between_ends(from_keys(keys))

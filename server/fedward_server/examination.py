@@ -1,30 +1,160 @@
-"""The figures of finished models, on patients whom they have not seen."""
+"""The figures of finished models, on patients whom they have not seen, and what the report sets beside them."""
+
+from typing import Any
 
 from fedward_server.alarms import score_alarms
+from fedward_server.census import take_census
+from fedward_server.comparison import against_target, compare
 from fedward_server.division import Division
-from fedward_server.evaluation import evaluate
-from fedward_server.results import Examined
-from fedward_server.steps import Step, each
+from fedward_server.evaluation import Measured, evaluate, measure
+from fedward_server.evidence.characteristics import characteristics
+from fedward_server.evidence.decisions import Rule, decide
+from fedward_server.evidence.importance import contributions, shuffled
+from fedward_server.evidence.subgroups import subgroups
+from fedward_server.metrics import rule_for, threshold_for, wants_threshold
+from fedward_server.results import Characteristics, Counts, Evaluation, Examined, ModelFigures, TrainingFigures
+from fedward_server.steps import Step, ask, each, together, within
+from fedward_server.survey import survey_features
 from fedward_shared.census import Census
+from fedward_shared.combined import Wrapper
+from fedward_shared.evidence.views import ByReview, CountCases, TrainingSample
+from fedward_shared.fitted import UseModel
 from fedward_shared.model_folder import Model
 from fedward_shared.study import Study
+
+_TRAINING_ROWS, _TRAINING_PATIENTS = 120_000, 1000  # A sample that has both stands for the training patients.
+_SHUFFLED_FEATURES = 20
+_SURVEY_BINS = 8
 
 
 def examine(
     study: Study, models: dict[str, Model], chosen: str, test: Census | None, division: Division | None
 ) -> Step[Examined]:
     """The sites hold each of the finished `models` under its name. There is no `division` if none was trained."""
-    if not test:
-        return Examined()
-    thresholds = {name: model.description.threshold for name, model in models.items()}
-    return Examined(
-        test=(yield from each({name: evaluate(name, study, test) for name in models})),
-        alarms=(
-            yield from each({name: score_alarms(name, test, at) for name, at in thresholds.items() if at is not None})
-        ),
+    learned = division.job.training if division else test
+    assert learned
+    shared = {name: model for name, model in models.items() if study.models[name].federated}
+    full, trained = study.report == "full", [name for name in shared if name in study.to_train]
+    # A site holds such a model in parts, and must have the whole to run it on other cases.
+    wrapped = (name for name in trained if full and isinstance(models[name].fitted, Wrapper))
+    yield from together(ask(UseModel(model=name, fitted=models[name].fitted)) for name in wrapped)
+    rules = {name: _saved_rule(name, model, study, learned) for name, model in models.items()}
+    steps: list[Step[Any]] = [
+        _test(study, rules if test else {}, test or learned),
+        _on_training(study, trained if full else [], learned),
+        ask(CountCases()),
+    ]
+    (examined, measured), (training, sample), (patients, rows) = yield from together(steps)
+    examined = examined.with_figures(
+        {
+            name: {"training": TrainingFigures(patients=sample.patients, figures=one.evaluation)}
+            for name, one in training.items()
+        }
     )
+    if full:
+        rankings = {name: one for name, one in (measured or training).items() if name in shared and one.bands}
+        figures, table = yield from _describe(study, models[chosen], chosen, rankings, test or learned, division)
+        examined = examined.with_figures(figures).model_copy(update={"characteristics": table})
+    return examined.model_copy(update={"cases": Counts(patients=patients, rows=rows)})
 
 
 def examine_briefly(study: Study, names: list[str], test: Census, first: bool) -> Step[Examined]:
     """For a held-out site, or a round of cross-validation. Without test patients, the `first` round is the report's."""
-    return Examined(test=(yield from each({name: evaluate(name, study, test) for name in names})))
+    if study.validation.test_fraction or not first:
+        tests = yield from each({name: evaluate(name, study, test) for name in names})
+        return Examined(models={name: ModelFigures(test=figures) for name, figures in tests.items()})
+    thresholds = yield from each({name: threshold_for(name, study, test) for name in names if wants_threshold(study)})
+    examined, _ = yield from _test(
+        study, {name: _rule(name, study, test, thresholds.get(name)) for name in names}, test
+    )
+    return examined
+
+
+def _rule(name: str, study: Study, learned: Census, threshold: float | None) -> Rule:
+    """Without a threshold, a case is flagged if its risk is above the average, which takes no further patients."""
+    return rule_for(
+        name, study, learned, float(f"{learned.class_rows[1] / learned.rows:.3g}") if threshold is None else threshold
+    )
+
+
+def _saved_rule(name: str, model: Model, study: Study, learned: Census) -> Rule:
+    """An existing two-step model keeps the commonest class of the patients that it was trained on."""
+    if commonest := study.layout.classes and model.fitted.facts(study.layout).get("commonest"):
+        return Rule(commonest=study.layout.class_names.index(commonest))
+    return _rule(name, study, learned, model.description.threshold)
+
+
+def _leading(study: Study, census: Census) -> int:
+    """Where a figure is given for only one of several classes, it is the commonest."""
+    return int(census.class_rows.argmax()) if study.layout.classes else 0
+
+
+def _test(study: Study, rules: dict[str, Rule], census: Census) -> Step[tuple[Examined, dict[str, Measured]]]:
+    full, outcome = study.report == "full", _leading(study, census)
+    measured = yield from each({name: measure(name, study, census, detailed=full) for name in rules})
+
+    def further(name: str, rule: Rule, own: Measured) -> Step[ModelFigures]:
+        steps: dict[str, Step[Any]] = {"decisions": decide(name, study, census, rule)}
+        if study.task and study.task.has_utility and rule.threshold is not None:
+            steps["alarms"] = score_alarms(name, census, rule.threshold)
+        if full and outcome in own.bands:
+            steps["subgroups"] = subgroups(name, study, census, outcome, own.bands[outcome], rule)
+        target = against_target(own, study.target, census) if study.target else None
+        return ModelFigures(test=own.evaluation, target=target, **(yield from each(steps)))
+
+    steps: list[Step[Any]] = [
+        each({name: further(name, rule, measured[name]) for name, rule in rules.items()}),
+        compare(measured, census),
+        _by_review(study, list(rules), census),
+    ]
+    figures, comparisons, reviews = yield from together(steps)
+    added = {name: {"against": comparisons.get(name, {}), "by_review": reviews.get(name)} for name in rules}
+    return Examined(models=figures).with_figures(added), measured
+
+
+def _by_review(study: Study, names: list[str], prescriptions: Census) -> Step[dict[str, Evaluation]]:
+    def in_view() -> Step[dict[str, Evaluation]]:
+        census = yield from take_census(study, "test")
+        # If only a few patients had two prescriptions, the difference of the two views' sums would be theirs.
+        if study.privacy == "guarded" and 0 < prescriptions.rows - census.rows < 3 * study.min_patients:
+            return {}
+        measured = yield from each({name: measure(name, study, census, detailed=True) for name in names})
+        return {name: one.evaluation for name, one in measured.items()}
+
+    return (yield from within(ByReview(), in_view())) if names and ByReview().is_in(study) else {}
+
+
+def _on_training(study: Study, names: list[str], training: Census) -> Step[tuple[dict[str, Measured], Census]]:
+    def on(census: Census) -> Step[tuple[dict[str, Measured], Census]]:
+        return (yield from each({name: measure(name, study, census) for name in names})), census
+
+    def on_sample() -> Step[tuple[dict[str, Measured], Census]]:
+        return (yield from on((yield from take_census(study, "test"))))
+
+    share = max(_TRAINING_ROWS / training.rows, max(_TRAINING_PATIENTS, 2 * study.min_patients) / training.patients)
+    if share > 0.5 or not names:
+        return on(training)
+    return within(TrainingSample.model_validate({"split": training.split, "share": share}), on_sample())
+
+
+def _describe(
+    study: Study, model: Model, chosen: str, rankings: dict[str, Measured], census: Census, division: Division | None
+) -> Step[tuple[dict[str, dict[str, Any]], Characteristics]]:
+    """The features that the chosen model leans on most are the ones that are shuffled, and described."""
+    spreads = division.surveyed if division else (yield from survey_features(study, census, _SURVEY_BINS))
+    explained = yield from contributions(chosen, model, study, census, _leading(study, census), spreads)
+    ranked = [name for name in explained.features if name in study.layout.features]
+    described = division.job.training if division else census
+    steps: list[Step[Any]] = [
+        each(
+            {
+                name: shuffled(name, study, census, one.bands, ranked[:_SHUFFLED_FEATURES])
+                for name, one in rankings.items()
+            }
+        ),
+        characteristics(study, described, spreads, list(dict.fromkeys([*study.subgroup_cuts, *ranked]))),
+    ]
+    falls, table = yield from together(steps)
+    figures: dict[str, dict[str, Any]] = {name: {"shuffled": own} for name, own in falls.items()}
+    figures.setdefault(chosen, {})["contributions"] = explained
+    return figures, table

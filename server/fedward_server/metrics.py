@@ -1,20 +1,24 @@
-"""The figure by which settings and models are chosen."""
+"""The figure by which settings and models are chosen, and the threshold at which a model is used."""
 
-from fedward_server.alarms import choose_threshold, score_alarms
-from fedward_server.evaluation import evaluate, log_loss
+from fedward_server.alarms import choose_threshold, utility
+from fedward_server.evaluation import log_loss, quick_auroc
+from fedward_server.evidence.decisions import Rule, overall, threshold_at
 from fedward_server.steps import Step
 from fedward_shared.census import Census
+from fedward_shared.kinds import TwoStep
 from fedward_shared.study import Study
 
 
 def score(model: str, study: Study, census: Census) -> Step[float]:
     """Return the study's metric on patients whom the model did not train on."""
-    match study.validation.metric:
+    match metric := study.validation.metric:
+        case "log-loss":
+            return (yield from log_loss(model, census))
         case "auroc":
-            return (yield from evaluate(model, study, census)).auroc or 0.5
+            return (yield from quick_auroc(model, study, census))
         case "utility":
-            return (yield from score_alarms(model, census, (yield from choose_threshold(model, census)))).utility
-    return (yield from log_loss(model, census))
+            return (yield from utility(model, census, (yield from choose_threshold(model, census))))
+    return (yield from overall(model, study, census, rule_for(model, study, census, 0.5)))[metric]
 
 
 def best(scores: dict[str, float], study: Study) -> str:
@@ -22,10 +26,19 @@ def best(scores: dict[str, float], study: Study) -> str:
     return (min if study.validation.metric == "log-loss" else max)(scores, key=scores.__getitem__)
 
 
+def rule_for(model: str, study: Study, census: Census, threshold: float) -> Rule:
+    """A risk that the study gives goes before `threshold`. With several classes, neither is used."""
+    if not study.layout.classes:
+        return Rule((study.threshold and study.threshold.risk) or threshold)
+    return Rule(commonest=int(census.class_rows.argmax()) if isinstance(study.options(model), TwoStep) else None)
+
+
 def wants_threshold(study: Study) -> bool:
     """Whether each model gets a threshold that is chosen on patients whom it did not train on."""
-    return bool(study.task and study.task.has_utility)
+    return bool(study.sensitivity or (not study.threshold and study.task and study.task.has_utility))
 
 
 def threshold_for(model: str, study: Study, census: Census) -> Step[float]:
+    if study.sensitivity:
+        return threshold_at(study.sensitivity, model, study, census)
     return choose_threshold(model, census)

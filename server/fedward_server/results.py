@@ -1,7 +1,7 @@
 """What a run produces. `Results` is results.json."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,6 +19,22 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
+class Estimate(Record):
+    """With its 95% interval, for which the patient is the unit."""
+
+    value: float
+    interval: tuple[float, float]
+
+
+class Yield(Record):
+    """The positive cases among the `percent` with the highest risks."""
+
+    percent: int
+    cases: int
+    found: float
+    by_chance: float
+
+
 class CalibrationGroup(Record):
     rows: int
     mean_risk: float
@@ -26,6 +42,8 @@ class CalibrationGroup(Record):
 
 
 class OutcomeFigures(Record):
+    """`by_threshold` has a threshold, and the negative and the positive cases that it flags."""
+
     auroc: float
     auroc_interval: tuple[float, float]
     auprc: float
@@ -34,25 +52,147 @@ class OutcomeFigures(Record):
     observed_rate: float
     roc: list[tuple[float, float]]
     calibration: list[CalibrationGroup]
+    calibration_slope: float | None = None
+    calibration_intercept: float | None = None
+    precision_recall: list[tuple[float, float]] = []
+    by_threshold: list[tuple[float, float, float]] = []
+    yields: list[Yield] = []
 
 
 class Evaluation(Record):
     """`auroc` is the mean over `outcomes`. An outcome is None where a class has too few patients to measure it."""
 
     auroc: float | None
+    auroc_interval: tuple[float, float] | None = None
     log_loss: float
     outcomes: dict[str, OutcomeFigures | None]
 
 
+class TrainingFigures(Record):
+    """On the training patients, or on a sample of so many."""
+
+    patients: int
+    figures: Evaluation
+
+
+class Comparison(Record):
+    """One model's AUROC less another's, with a two-sided p."""
+
+    difference: float
+    interval: tuple[float, float]
+    p: float
+
+
+class TargetTest(Record):
+    """`p` is two-sided, against the target. The margins' are one-sided, and the larger is that of equivalence.
+
+    `patients_needed` gives 80% power to clear the lower margin if the truth is the target, or else to tell the
+    observed AUROC from the target.
+    """
+
+    p: float
+    p_above_lower: float | None
+    p_below_upper: float | None
+    patients_needed: int | None
+
+
+class Confusion(Record):
+    """Cases of one outcome against the rest. A share is None where there are too few cases to take it among."""
+
+    true_negatives: int
+    false_positives: int
+    false_negatives: int
+    true_positives: int
+    sensitivity: Estimate | None = None
+    specificity: Estimate | None = None
+    ppv: Estimate | None = None
+    npv: Estimate | None = None
+    accuracy: Estimate | None = None
+    flagged: Estimate | None = None
+    f1: Estimate | None = None
+
+
+class Decisions(Record):
+    """With several classes there is no threshold, and `f1` is their mean."""
+
+    threshold: float | None
+    accuracy: float
+    kappa: float
+    f1: float
+    outcomes: dict[str, Confusion]
+
+
 class AlarmFigures(Record):
-    """On test patients. `utility` is 1 for the best possible alarms and 0 for none."""
+    """`utility` is 1 for the best possible alarms and 0 for none. Alarms in consecutive hours count as one.
+
+    A septic patient is caught by an alarm in the 12 hours before onset. `by_lead` counts them in stretches of 3 hours.
+    """
 
     threshold: float
     utility: float
-    sensitivity: float
-    specificity: float
-    accuracy: float
-    f1: float
+    per_100_patient_days: float
+    caught: Estimate | None
+    mean_lead_hours: float | None
+    by_lead: list[int]
+
+
+class Subgroup(Record):
+    """One without a name is the small groups together."""
+
+    name: str | None
+    with_smaller: bool
+    patients: int
+    observed_rate: float
+    mean_risk: float
+    auroc: Estimate
+    decisions: Confusion
+
+
+class Contribution(Record):
+    """In log odds: a feature's mean absolute SHAP value, and its mean one in each band or category."""
+
+    size: float
+    by_level: dict[str, float] = {}
+
+
+class Contributions(Record):
+    """From a sample of `patients`. `by_level` is for `outcome`, and `noise` is the standard deviation of a size's."""
+
+    patients: int
+    outcome: str
+    noise: float
+    features: dict[str, Contribution]
+
+
+class Shuffled(Record):
+    """By how much the AUROC falls when a feature is shuffled, and the standard deviation of the noise in that."""
+
+    noise: float
+    falls: dict[str, float]
+
+
+class Characteristic(Record):
+    """A number has `means` and `deviations`, and each category its `shares`, with an entry a class."""
+
+    missing: float
+    means: list[float | None] = []
+    deviations: list[float | None] = []
+    shares: dict[str, list[float | None]] = {}
+    p: float | None
+
+
+class Characteristics(Record):
+    """Of the training patients, or of the test patients where nothing was trained. `patients` is by class."""
+
+    patients: dict[str, int] = {}
+    features: dict[str, Characteristic] = {}
+    correlated: list[str] = []
+    correlations: list[list[float]] = []
+
+
+class Counts(Record):
+    patients: int
+    rows: int
 
 
 class Agreement(Record):
@@ -62,11 +202,35 @@ class Agreement(Record):
     kappa: float | None
 
 
+class ModelFigures(Record):
+    """Without test patients, `test` is None, and what needs unseen patients is from the first round of folds."""
+
+    test: Evaluation | None = None
+    training: TrainingFigures | None = None
+    against: dict[str, Comparison] = {}
+    target: TargetTest | None = None
+    decisions: Decisions | None = None
+    alarms: AlarmFigures | None = None
+    by_review: Evaluation | None = None
+    subgroups: dict[str, list[Subgroup]] = {}
+    contributions: Contributions | None = None
+    shuffled: Shuffled | None = None
+
+
 class Examined(Record):
     """Figures of several models on the same patients, each by the model's name."""
 
-    test: dict[str, Evaluation] = {}
-    alarms: dict[str, AlarmFigures] = {}
+    models: dict[str, ModelFigures] = {}
+    cases: Counts | None = None
+    characteristics: Characteristics | None = None
+
+    @property
+    def test(self) -> dict[str, Evaluation]:
+        return {name: figures.test for name, figures in self.models.items() if figures.test}
+
+    def with_figures(self, added: Mapping[str, Mapping[str, Any]]) -> Self:
+        models = {name: self.models.get(name, ModelFigures()).model_copy(update=added[name]) for name in added}
+        return self.model_copy(update={"models": self.models | models})
 
 
 class Setting(Record):
@@ -76,7 +240,7 @@ class Setting(Record):
     score: float
 
 
-class ModelResults(Record):
+class ModelResults(ModelFigures):
     """`validation_score` is the study's metric on the patients by whom the model was chosen."""
 
     kind: str
@@ -84,16 +248,12 @@ class ModelResults(Record):
     facts: dict[str, Any] = {}
     tuning: list[Setting] = []
     validation_score: float | None = None
-    test: Evaluation | None = None
     cross_validation: list[Evaluation] = []
     held_out: dict[str, Evaluation] = {}
-    alarms: AlarmFigures | None = None
     may_have_seen_test: bool = False
 
 
-class SplitCounts(Record):
-    patients: int
-    rows: int
+class SplitCounts(Counts):
     class_rows: dict[str, int]
 
 
@@ -108,6 +268,8 @@ class Findings(Record):
     splits: dict[Split, SplitCounts]
     chosen: str
     models: dict[str, ModelResults]
+    cases: Counts | None = None
+    characteristics: Characteristics | None = None
     left_out: dict[str, str] = {}
     agreement: Agreement | None = None
     antibiogram: Antibiogram | None = None

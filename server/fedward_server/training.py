@@ -105,16 +105,20 @@ class _Run:
         rivals = {name: score or 0 for name, score in scores.items() if study.models[name].federated}
         chosen = best(rivals, study) if rivals else next(iter(self.existing))
         examined = yield from examine(study, models, chosen, censuses.get("test"), division)
+        if rounds and "test" not in censuses:
+            folded = {name: dict(figures) | {"test": None} for name, figures in rounds[0][1].models.items()}
+            examined = examined.with_figures(
+                {name: {k: v for k, v in own.items() if v} for name, own in folded.items()}
+            )
         results = {
             name: ModelResults(
                 kind=model.description.kind,
                 facts=model.fitted.facts(study.layout),
                 validation_score=scores.get(name),
-                test=examined.test.get(name),
                 cross_validation=[figures.test[name] for _, figures in rounds if name in trained],
                 held_out={site: figures.test[name] for site, (_, figures) in held_out.items() if name in figures.test},
-                alarms=examined.alarms.get(name),
                 may_have_seen_test=name in self.existing and may_have_seen(study, model.description),
+                **dict(examined.models.get(name, {})),
                 **(_tuning(study, trained[name]) if name in trained else {}),
             )
             for name, model in models.items()
@@ -124,6 +128,8 @@ class _Run:
             splits={census.split: _counts(study, census) for census in (*counted, *censuses.values()) if census},
             chosen=chosen,
             models=results,
+            cases=examined.cases,
+            characteristics=examined.characteristics,
             left_out=division.left_out if division else {},
             agreement=agreement,
             study=self.asked.model_copy(update={"models": study.models}),

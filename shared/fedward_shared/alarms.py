@@ -8,6 +8,7 @@ from fedward_shared.query import ModelQuery, Part, PatientRows, Split
 from fedward_shared.scores import SplitSums
 
 LARGEST_GAIN = 2.0  # The most that an alarm for one case is worth, over none.
+LEAD_HOURS, LEAD_BANDS = 12, 4  # The utility takes an earlier alarm for a false one.
 
 
 class GainHistogram(ModelQuery):
@@ -23,10 +24,26 @@ class GainHistogram(ModelQuery):
 
 
 class AlarmSums(SplitSums):
-    """At the threshold: false alarms, true alarms, what they gain together, and what the best alarms would."""
+    """What the alarms at the threshold gain together, and what the best alarms would."""
 
     type: Literal["alarm-sums"] = "alarm-sums"
     threshold: float
 
     def parts(self) -> tuple[Part, ...]:
-        return (Part(4),)
+        return (Part(2),)
+
+
+class AlarmCourse(ModelQuery):
+    """The runs of alarms; the summed lead, in units of `LEAD_HOURS`; and the septic patients by their lead.
+
+    A lead is the time from a patient's first alarm in the `LEAD_HOURS` before onset. The first count is of those who
+    had no such alarm, and the others are of equal stretches of it.
+    """
+
+    type: Literal["alarm-course"] = "alarm-course"
+    split: Split
+    threshold: float
+    patient_rows: PatientRows
+
+    def parts(self) -> tuple[Part, ...]:
+        return Part(1, COUNT_SCALE * self.patient_rows / 2), Part(2 + LEAD_BANDS, COUNT_SCALE)

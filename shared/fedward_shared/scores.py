@@ -1,9 +1,9 @@
 """Queries about a model's risks, from which it is evaluated."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from fedward_shared.arrays import Doubles, Floats, WireFloats
 from fedward_shared.cells import COUNT_SCALE, PIECES, CellCounts
@@ -37,6 +37,20 @@ class RiskSums(SplitSums):
 
     type: Literal["risk-sums"] = "risk-sums"
     outcome: Count
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2),)
+
+
+class LogOddsSums(SplitSums):
+    """The sum of the log odds of one outcome, and of their squares."""
+
+    type: Literal["log-odds-sums"] = "log-odds-sums"
+    outcome: Count
+
+    @property
+    def scale(self) -> float:
+        return fixed_point_scale(2 * LARGEST_ADDEND**2 * self.rows)
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(2),)
@@ -98,24 +112,33 @@ class CurveSums(SplitSums):
         return (Part(2),)
 
 
-class AurocSpread(SplitSums):
-    """The sum over patients of their squared influence on the AUROC (Obuchowski, Biometrics 1997;53:567).
+class Placement(Wire):
+    """What gives each row its influence on a model's AUROC for one outcome.
 
-    A row's influence is its class's weight times the amount by which the share of the other class that it is
-    rightly ranked against exceeds `auroc`. A patient's is the sum of their rows'. The curves give the share of
-    each class under a risk.
+    That is its class's weight times the amount by which the share of the other class that it is rightly ranked
+    against exceeds `auroc`. The curves give the share of each class under a risk.
     """
 
-    type: Literal["auroc-spread"] = "auroc-spread"
+    model: str
     outcome: Count
     negatives: Curve
     positives: Curve
     weights: tuple[float, float]
     auroc: float
 
+
+class AurocSpread(SplitSums):
+    """The upper triangle of the covariances of `aurocs`, each a mean over some outcomes.
+
+    They are sums over patients of the products of their rows' summed influences (Obuchowski, Biometrics 1997;53:567).
+    """
+
+    type: Literal["auroc-spread"] = "auroc-spread"
+    aurocs: tuple[Annotated[tuple[Placement, ...], Field(min_length=1)], ...]
+
     @property
     def scale(self) -> float:
         return fixed_point_scale(LARGEST_ADDEND)  # The weights add up to at most the square root of 8.
 
     def parts(self) -> tuple[Part, ...]:
-        return (Part(1),)
+        return (Part(len(self.aurocs) * (len(self.aurocs) + 1) // 2),)

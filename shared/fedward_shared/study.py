@@ -3,13 +3,13 @@
 import hashlib
 import re
 from datetime import date
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from fedward_shared.differential.guarantee import Guarantee, Privacy, unsupported, without_task_defaults
 from fedward_shared.documents import Format, Section, repeats
-from fedward_shared.evidence import Costs, Subgroups, Target, Threshold, subgroup_problems, usual_subgroups
+from fedward_shared.evidence.sections import Costs, Subgroups, Target, Threshold, subgroup_problems, usual_subgroups
 from fedward_shared.features.tags import unknown
 from fedward_shared.kinds import AnyOptions, ExistingModel, by_kind
 from fedward_shared.neural.sequences import sequence_defaults
@@ -128,6 +128,7 @@ class Study(Question):
     threshold: Threshold | None = None
     target: Target | None = None
     costs: Costs | None = None
+    report: Literal["full", "brief"] = "full"
 
     @model_validator(mode="before")
     @classmethod
@@ -172,6 +173,11 @@ class Study(Question):
                 "Remove that, or use 'guarded'"
             )
         return self
+
+    @property
+    def sensitivity(self) -> float | None:
+        """What a threshold must reach, if the study or else its task says so."""
+        return self.threshold.sensitivity if self.threshold else getattr(self.task, "sensitivity", None)
 
     @property
     def subgroup_cuts(self) -> dict[str, tuple[float, ...]]:

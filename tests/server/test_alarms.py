@@ -9,7 +9,7 @@ from sklearn import metrics
 import cohorts
 from fedward_client.case_table import CaseTable
 from fedward_client.cases import Cases
-from fedward_server.alarms import choose_threshold, score_alarms
+from fedward_server.alarms import choose_threshold, utility
 from fedward_server.census import label_agreement, take_census
 
 RANDOM = np.random.default_rng(0)
@@ -36,15 +36,10 @@ def test_the_threshold_is_where_alarms_start_to_pay(federation):
     assert run(choose_threshold("given", census)) == pytest.approx(0.05, rel=0.25)
 
 
-def test_alarm_figures(federation):
+def test_utility(federation):
     run, census = federation
-    figures, alarms = run(score_alarms("given", census, 0.1)), RISKS >= 0.1
-    assert figures.utility == pytest.approx(GAINS[alarms].sum() / GAINS[LABELS == 1].sum(), rel=1e-5)
-    assert figures.f1 == pytest.approx(metrics.f1_score(LABELS, alarms))
-    assert figures.accuracy == pytest.approx(metrics.accuracy_score(LABELS, alarms))
-    assert [figures.specificity, figures.sensitivity] == pytest.approx(
-        metrics.recall_score(LABELS, alarms, average=None)
-    )
+    expected = GAINS[RISKS >= 0.1].sum() / GAINS[LABELS == 1].sum()
+    assert run(utility("given", census, 0.1)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_kappa(federation):

@@ -1,0 +1,1 @@
+"""Coordinator steps behind the report, beyond the test figures themselves."""

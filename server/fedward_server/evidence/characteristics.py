@@ -1,0 +1,83 @@
+"""The patients' features by outcome, and how the features go together."""
+
+from typing import Any
+
+import numpy as np
+
+from fedward_server.design import Moments, class_moments, correlations, make_design
+from fedward_server.evidence.inference import chi_square, welch
+from fedward_server.results import Characteristic, Characteristics
+from fedward_server.steps import Step, together
+from fedward_server.survey import Spread
+from fedward_shared.arrays import Doubles
+from fedward_shared.census import Census
+from fedward_shared.design import MISSING, VALUE, Design, indicator
+from fedward_shared.study import Study
+
+_MOST_DESCRIBED, _MOST_CORRELATED = 60, 20
+
+
+def characteristics(study: Study, census: Census, spreads: list[Spread], ranked: list[str]) -> Step[Characteristics]:
+    """Describe the first of the `ranked` features, in the study's order. What few patients have is None."""
+    names, features = list(study.layout.features), list(study.layout.features.values())
+    chosen = [names.index(name) for name in ranked[:_MOST_DESCRIBED]]
+    wanted = [own if j in chosen and not features[j].categories else own.left_out() for j, own in enumerate(spreads)]
+    numbers = yield from make_design(study, census, wanted)
+    numbers = numbers.take(numbers.levels == VALUE)
+    levels = Design.of(
+        [
+            indicator(j, level)
+            for j in chosen
+            if features[j].categories
+            for level, patients in enumerate(spreads[j].levels, MISSING)
+            if level == MISSING or patients >= study.min_patients
+        ]
+    )
+    leading = [j for j in chosen if j in numbers.sources][:_MOST_CORRELATED]
+    correlated = numbers.take(np.isin(numbers.sources, leading))
+    design = Design(**{name: np.append(values, getattr(levels, name)) for name, values in numbers})
+    if not design.width:
+        return Characteristics()
+    steps: list[Step[Any]] = [class_moments(study, census, design)]
+    moments, *matrices = yield from together(steps + [correlations(census, correlated)] * (correlated.width > 1))
+    rows = {}
+    for j in np.unique(design.sources).tolist():
+        own = design.sources == j
+        part = Moments(*(values[:, own] for values in moments))
+        categories = [(features[j].categories or ())[level] for level in design.levels[own][1:]]
+        rows[names[j]] = (
+            _categories(part, categories, study, census) if features[j].categories else _number(part, study, census)
+        )
+    return Characteristics(
+        patients=dict(zip(study.layout.class_names, census.class_patients.tolist(), strict=True)),
+        features=rows,
+        correlated=correlated.names(study.layout) if matrices else [],
+        correlations=matrices[0].round(6).tolist() if matrices else [],
+    )
+
+
+def _where(known: Any, values: Doubles) -> list[float | None]:
+    return [value if shown else None for shown, value in zip(known, values.tolist(), strict=True)]
+
+
+def _number(moments: Moments, study: Study, census: Census) -> Characteristic:
+    counts, means, deviations = (values[:, 0] for values in moments)
+    known = counts >= max(study.min_patients, 2)
+    return Characteristic(
+        missing=float(np.clip(1 - counts.sum() / census.class_patients.sum(), 0, 1)),
+        means=_where(known, means),
+        deviations=_where(known, deviations),
+        p=welch(counts[known], means[known], deviations[known]),
+    )
+
+
+def _categories(moments: Moments, names: list[str], study: Study, census: Census) -> Characteristic:
+    """The first column is that of the gaps. Shares are among the patients who have a value."""
+    counts = np.rint(np.nan_to_num(moments.means) * census.class_patients[:, None])
+    measured = census.class_patients - counts[:, 0]
+    known, shares = measured >= study.min_patients, (counts[:, 1:] / measured.clip(1)[:, None]).clip(0, 1)
+    return Characteristic(
+        missing=counts[:, 0].sum() / census.class_patients.sum(),
+        shares={name: _where(known, column) for name, column in zip(names, shares.T, strict=True)},
+        p=chi_square(counts[known, 1:]),
+    )

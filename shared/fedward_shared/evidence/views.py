@@ -1,0 +1,39 @@
+"""Views in which the finished models are tested on other cases, and the count of all cases."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedward_shared.query import Part, Query
+from fedward_shared.study import Study
+from fedward_shared.tasks.antibiotic_review import AntibioticReview
+from fedward_shared.views import Change
+
+
+class CountCases(Query):
+    """The patients and the cases that the sites have, before any is left out."""
+
+    type: Literal["count-cases"] = "count-cases"
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(2),)
+
+
+class TrainingSample(Change):
+    """A share of the training patients is tested. At most half, so that the rest are not a few."""
+
+    type: Literal["training-sample"] = "training-sample"
+    split: Literal["train", "development"]
+    share: Annotated[float, Field(gt=0, le=0.5)]
+
+    def is_in(self, study: Study) -> bool:
+        return study.trains
+
+
+class ByReview(Change):
+    """A test case is a patient at one round of reviews, with the highest risk and label of their prescriptions."""
+
+    type: Literal["by-review"] = "by-review"
+
+    def is_in(self, study: Study) -> bool:
+        return isinstance(study.task, AntibioticReview)
