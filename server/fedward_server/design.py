@@ -26,7 +26,7 @@ from fedward_shared.design import (
 from fedward_shared.study import Study
 from fedward_shared.table import Feature
 
-_NOISE_MARGIN = 4  # A noised count that is one short passes a bar this much higher 3 times in 10 million.
+NOISE_MARGIN = 4  # A noised count that is one short passes a bar this much higher 3 times in 10 million.
 _UNCLIPPED = 2.0**24  # Under `exact`, a value is clipped only this many times its feature's range away.
 _MULTIPLICATIONS = 2**35  # Correlations come from as many patients as this pays for.
 
@@ -53,7 +53,7 @@ def make_design(study: Study, census: Census, spreads: list[Spread], reach: floa
     variances = squares / np.maximum(counts, 1) - shifts**2
     number, kept = draft.levels == VALUE, variances > 1e-12
     if guarded:  # The survey's noise can make a constant look varied. This is how many patients carry the column.
-        kept = ~number | (kept & (lengths**2 >= study.min_patients * squares) & (lengths > _NOISE_MARGIN))
+        kept = ~number | (kept & (lengths**2 >= study.min_patients * squares) & (lengths > NOISE_MARGIN))
     draft, number, shifts, variances = draft.take(kept), number[kept], shifts[kept], variances[kept]
     deviations = np.sqrt(np.where(number, variances, 1))
     sizes = np.where(number, (squares[kept] / np.maximum(lengths[kept], 1e-9) / deviations).clip(1), 1)
@@ -107,7 +107,7 @@ def _sums(design: Design, census: Census, classes: int, every_row: bool) -> Step
 def _columns(study: Study, source: int, feature: Feature, spread: Spread) -> Iterator[Column]:
     """Under `exact` these are all that could vary, since the survey has seen only one row of a patient."""
     guarded, (gaps, *levels) = study.privacy == "guarded", spread.levels
-    fewest, is_number = study.min_patients + _NOISE_MARGIN if guarded else 0, not feature.categories
+    fewest, is_number = study.min_patients + NOISE_MARGIN if guarded else 0, not feature.categories
     if not spread.is_used or max(levels) < fewest:
         return
     if is_number and len(spread.cells.counts):

@@ -1,5 +1,19 @@
 """Has each site fit a model of its own."""
 
-from fedward_server.jobs import Learners
+from fedward_server.design import make_design
+from fedward_server.jobs import Job, Learner, Learners
+from fedward_server.steps import Step, ask
+from fedward_shared.fitted import Fitted
+from fedward_shared.local import KINDS, FitLocally, KeptAtSites, LocalOptions
 
-LEARNERS: Learners = {}
+
+def _fit(key: str, _: LocalOptions, job: Job) -> Step[Fitted]:
+    design, shares = (
+        (yield from make_design(job.study, job.training, job.spreads)),
+        job.training.class_rows / job.training.rows,
+    )
+    yield from ask(FitLocally(model=key, split=job.training.split, design=design, shares=shares.tolist()))
+    return KeptAtSites()
+
+
+LEARNERS: Learners = dict.fromkeys(KINDS.values(), Learner(lambda options, *_: options, _fit))
