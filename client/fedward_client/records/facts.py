@@ -201,6 +201,7 @@ def _cultures(rows: Rows) -> Columns:
         "specimen": _optional(rows, "specimen", OTHER),
         "gram": pc.if_else(pc.equal(columns["organism"], OTHER), _each(rows, "organism", described_stain), None),
         "stain": _each(rows, "organism", stain),
+        "silent": _null(_each(rows, "organism", _filled)) & ~columns["stated"],
         "only_date": time.start < time.end,
     }
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fedward_client.records.audit import Audit, count
 from fedward_client.records.inputs import identifier
-from fedward_client.records.model import SCHEMAS, ArrowTable, table_of
+from fedward_client.records.model import SCHEMAS, UNRESOLVED, ArrowTable, table_of
 from fedward_client.records.ordering import REPEATED, UNLISTED
 from fedward_client.records.queries import sandbox
 from fedward_client.records.versions import HISTORIES, versions_of
@@ -39,7 +39,16 @@ _STEPS = {
         ), concat_ws(' ', prescription, drug, time)) AS prescription) FROM facts AS dose""",
     ),
     # Without an id, what one patient had drawn at one time is one culture.
-    "cultures": ("", "SELECT * REPLACE (coalesce(culture, time::VARCHAR) AS culture) FROM facts"),
+    # A blank with no result time is no growth, except in the last days of a long export, when bottles still incubate.
+    "cultures": (
+        "",
+        f"""SELECT * REPLACE (coalesce(culture, time::VARCHAR) AS culture, pending OR incubating AS pending,
+            if(incubating, '{UNRESOLVED}', organism) AS organism)
+        FROM (
+            SELECT *, silent AND status IS NULL AND time > max(time) OVER () - INTERVAL 5 DAYS
+                AND min(time) OVER () < time - INTERVAL 30 DAYS AND count(*) OVER () >= 100 AS incubating
+            FROM facts)""",
+    ),
     # A result that leaves its culture, organism or isolate unsaid has those of the only isolate that fits.
     "susceptibilities": (
         "",
@@ -137,6 +146,9 @@ def _facts(sql: duckdb.DuckDBPyConnection, name: str, rows: Any, audit: Audit) -
         before, rows = len(rows), sql.sql(query).to_arrow_table()
         count(audit.set_aside, name, reason, before - len(rows))
         sql.register("facts", rows)
+    if name == "cultures":
+        what = "from the export's last five days with no result and no result time, read as pending"
+        count(audit.adjusted, name, what, np.count_nonzero(rows["incubating"]))
     if name in HISTORIES:
         return _typed(name, versions_of(sql, name, audit))
     others = ", ".join(identifier(column) for column in rows.column_names[3:])

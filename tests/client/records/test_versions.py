@@ -104,6 +104,14 @@ def test_a_culture_is_seen_as_it_was_reported(tmp_path):
         assert column(final(own), "organism") == expected[-1], name
 
 
+def test_a_blank_from_an_exports_last_days_is_no_negative_culture(tmp_path):
+    rows = [f"1,{np.datetime64('2024-01-01T08:00') + np.timedelta64(i, 'D')},blood," for i in range(100)]
+    rows[-1] += "no growth"
+    records, audit = read_site(tmp_path, cultures="\n".join(["patient,time,specimen,organism", *rows]))
+    assert column(records.cultures, "organism") == [None] * 95 + ["unknown"] * 4 + [None]
+    assert counted(audit.adjusted, "cultures", "last five days") == 4
+
+
 def test_results_follow_their_amendments_and_their_isolate(tmp_path):
     records, _ = read_site(
         tmp_path,
