@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward_client.records.model import TEXT, ArrowTable, Records
-from fedward_client.tasks.events import Events, ages
-from fedward_client.tasks.posed import Posed
+from fedward_client.records.model import TEXT, ArrowTable
+from fedward_client.tasks.events import Events
 from fedward_shared.arrays import Ints
 
 
@@ -53,7 +52,3 @@ def last_of(owner: Ints, values: NDArray[Any], owners: int, absent: Any) -> NDAr
     found, last = np.full(owners, absent, values.dtype), np.diff(owner, append=owners) > 0
     found[owner[last]] = values[last]
     return found
-
-
-def adults(posed: Posed, records: Records, years: int) -> Posed:
-    return posed.without(ages(posed.cases, records) < years, f"the patient is under {years}")

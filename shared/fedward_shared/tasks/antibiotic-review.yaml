@@ -18,6 +18,7 @@ features:
 
 models:
   trees: {kind: boosted-trees}
+  forest: {kind: random-forest}
 
 # The paper's training period overlapped its prospective one. Here a date lies between them.
-validation: {by: date}
+validation: {by: date, folds: 5, metric: auroc}

@@ -92,6 +92,7 @@ def test_the_saved_model_holds_its_classes(hospitals, tmp_path):
 
 def test_antibiotic_review_learns_and_predicts_by_prescription(hospitals, tmp_path):
     study = {"task": "antibiotic-review", "models": {"trees": {"kind": "boosted-trees", "trees": 40}}}
+    study |= {"validation": {"folds": 0}}
     run = fedward.simulate(study, hospitals, out=tmp_path / "run")
     assert 0.6 < run.results.models["trees"].test.auroc < 0.9
     risks = fedward.predict(run, next(iter(hospitals.values())))
@@ -131,3 +132,8 @@ def test_the_defaults_beat_chance_and_the_average_single_site(task, tmp_path):
 def test_the_papers_study_has_its_17_covariates():
     study = Study.read(Path(__file__).parents[3] / "examples/empiric-therapy-paper.yaml")
     assert len(study.layout.features) == 17 and study.preparation.pool_classes_under == 20
+
+
+def test_the_review_papers_study_keeps_a_date_between_training_and_test():
+    validation = Study.read(Path(__file__).parents[3] / "examples/antibiotic-review-paper.yaml").validation
+    assert (validation.by, validation.test_fraction, validation.folds) == ("date", 0.2, 10)

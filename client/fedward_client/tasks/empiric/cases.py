@@ -9,7 +9,7 @@ from fedward_client.first_choices import regimen_labels
 from fedward_client.records.model import ArrowTable, Records, final
 from fedward_client.tasks.empiric.infections import FIRST_HOUR, is_new, organ_failure, reasons
 from fedward_client.tasks.events import Events, rows_with
-from fedward_client.tasks.moments import adults, each, matches, texts
+from fedward_client.tasks.moments import each, matches, texts
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.sepsis.coding import coded_spells
 from fedward_client.tasks.spells import Spells, present
@@ -58,7 +58,7 @@ def _infections(task: EmpiricTherapy, records: Records, table: ArrowTable, momen
     else:
         suspected = sepsis[new] | organ_failure(records, posed.cases)
         posed = posed.without(~suspected, "neither SOFA, qSOFA nor the order's indication pointed to sepsis")
-    return adults(posed, records, task.min_age_years)
+    return posed.aged(records, task.min_age_years)
 
 
 def _coded(records: Records, cases: Events) -> Bools:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fedward_client.records.model import ArrowTable, Records
 from fedward_client.tasks.events import DAY, HOUR, Events
-from fedward_client.tasks.moments import adults, each, last_of, matches, ranges, texts
+from fedward_client.tasks.moments import each, last_of, matches, ranges, texts
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.review.columns import prescription_columns
 from fedward_client.tasks.spells import present
@@ -28,7 +28,7 @@ def review_cases(task: AntibioticReview, records: Records, labelled: bool) -> Po
     orders = Orders.at(moments, table, records.stays)
     chosen = np.flatnonzero(orders.running)
     if not len(reviews):
-        return adults(_posed(task, records, table, moments, orders, chosen), records, task.min_age_years)
+        return _posed(task, records, table, moments, orders, chosen).aged(records, task.min_age_years)
 
     # A review that names no prescription is of all that are running. It gives way to one that does, and to a later one.
     named = reviews["prescription"].is_valid().to_numpy()
@@ -47,7 +47,7 @@ def review_cases(task: AntibioticReview, records: Records, labelled: bool) -> Po
     if labelled:
         decisions = each(DECISIONS.index, texts(reviews, "decision")[deciding[deciding >= 0]], dtype=np.uint8)
         posed = replace(posed, labels=(decisions > 0).view(np.uint8), extras=posed.extras | {"decision": decisions})
-    return adults(posed, records, task.min_age_years)
+    return posed.aged(records, task.min_age_years)
 
 
 def review_cases_at(task: AntibioticReview, records: Records, at: np.datetime64) -> Posed:
@@ -58,8 +58,8 @@ def review_cases_at(task: AntibioticReview, records: Records, at: np.datetime64)
         patients = np.flatnonzero(~(records.patients["death"].to_numpy() < at)).astype(np.int32)
     table, moments = acute_prescriptions(records), Events(patients, np.full(len(patients), at))
     orders = Orders.at(moments, table, records.stays)
-    return adults(
-        _posed(task, records, table, moments, orders, np.flatnonzero(orders.running)), records, task.min_age_years
+    return _posed(task, records, table, moments, orders, np.flatnonzero(orders.running)).aged(
+        records, task.min_age_years
     )
 
 

@@ -1,0 +1,11 @@
+# The set-up of "Supervised Machine Learning to Identify Hospital Inpatients Needing a Change of Antibiotic Therapy in
+# Real Time". docs/antibiotic-review.md says where it departs from the paper.
+name: antibiotic-review-paper
+task: antibiotic-review
+preparation: {max_correlation: 0.9, max_commonest: 0.95, max_missing: 0.9}  # The paper states only the first limit.
+models:
+  forest: {kind: random-forest}
+  trees: {kind: boosted-trees}
+  tree: {kind: decision-tree}
+validation: {folds: 10}
+target: {auroc: 0.75, margins: [0.68, 0.82]}
