@@ -31,4 +31,5 @@ _WRITER = PlainSerializer(lambda array: base64.b64encode(array).decode(), return
 
 # Flat arrays, sent as base64 of their little-endian bytes.
 WireInts = Annotated[Ints, _reader("<i8"), _WRITER]
+WireShorts = Annotated[NDArray[np.uint16], _reader("<u2"), _WRITER]
 WireFloats = Annotated[Floats, _reader("<f4"), _WRITER]

@@ -48,10 +48,10 @@ class Calibrated(Wrapper):
         return super().facts(layout) | {"platt": self.platt.model_dump(mode="json")}
 
     def exports(self, layout: Table) -> dict[str, str]:
-        """A file that gave the uncalibrated risks would mislead, so there is one only where it can hold the line."""
+        """Only boosted trees with one margin can take the line in. Other files give the risks before it."""
         if isinstance(self.inner, Boosted) and not layout.classes:
             return self.inner.rescaled(self.platt.slopes[0], self.platt.intercepts[0]).exports(layout)
-        return {}
+        return super().exports(layout)
 
 
 def with_anomaly_score(layout: Table) -> dict[str, Feature]:

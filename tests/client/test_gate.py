@@ -43,7 +43,7 @@ def lone_gate(study, policy):
 
 @pytest.mark.parametrize("privacy", ["guarded", "exact"])
 def test_a_single_sites_replies_look_random(privacy):
-    study, replies = cohorts.study(privacy=privacy, trees={"trees": 150}), []
+    study, replies = cohorts.study(privacy=privacy, trees={"trees": 200}), []
 
     def listen(deliver, messages):
         answers = list(map(deliver, messages))

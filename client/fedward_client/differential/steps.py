@@ -1,6 +1,7 @@
 """Site steps under a guarantee. A patient's part of each answer depends on their own rows alone."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -44,11 +45,10 @@ def count_cells(site: Site, query: PrivateCells) -> Ints:
 
 
 def sum_leaves(site: Site, query: PrivateLeaves) -> Ints:
-    if not isinstance(model := site.models[query.model], Trees):
-        raise TypeError(f"model {query.model} is not in training")
-    bins, (risks, positive) = model.margins(query.split).bins, outcome_of(site, query)
+    model, (risks, positive) = site.models[query.model], outcome_of(site, query)
     leaves = np.zeros(len(risks), np.uint16)
     for feature, low, high, missing_right in query.levels.reshape(-1, 4).tolist():
+        bins = cast(Trees, model).margins(query.split).bins
         right = (bins[feature] >= low) & (bins[feature] <= high)
         leaves += leaves + (right | (bins[feature] == 0) if missing_right else right)
     values = np.stack([risks - positive, risks * (1 - risks)]) / np.float32(query.clip)

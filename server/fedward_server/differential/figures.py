@@ -1,4 +1,4 @@
-"""Calibration and test figures from noised counts of rows in bands of risk."""
+"""Test figures from noised counts of rows in bands of risk."""
 
 import math
 from dataclasses import replace
@@ -12,7 +12,7 @@ from fedward_server.differential.stays import Stays
 from fedward_server.results import Evaluation, OutcomeFigures
 from fedward_server.steps import Step, together
 from fedward_shared.arrays import Doubles
-from fedward_shared.calibration import Platt, logistic
+from fedward_shared.calibration import logistic
 from fedward_shared.differential.queries import PrivateRisks
 from fedward_shared.study import Study
 
@@ -52,25 +52,6 @@ def count_risks(key: str, study: Study, stays: Stays, purse: Purse) -> Step[list
         return Counted(points[1::2], points[::2], *(yield from between(points[1::2], 0.85)))
 
     return together(map(count, range(len(outcomes))))
-
-
-def platt_of(outcomes: list[Counted]) -> Platt:
-    intercepts, slopes = zip(*map(_line, outcomes), strict=True)
-    return Platt(slopes=slopes, intercepts=intercepts)
-
-
-def _line(counted: Counted) -> tuple[float, float]:
-    """A logistic regression on the bands, drawn towards no change as far as the noise leaves it open."""
-    inputs = np.stack([np.ones(len(counted.middles)), counted.middles - (centre := counted.middles.mean())])
-    counts, start = np.maximum(counted.counts, 0), np.array([centre, 1])
-    line, pull = start.copy(), np.array([1e-3, 1]) * max(counted.noise[1], 1)
-    for _ in range(50):
-        risks, rows = logistic(line @ inputs), counts.sum(axis=0)
-        gradient = inputs @ (counts[1] - rows * risks) - pull * (line - start)
-        step = np.linalg.solve(inputs * rows * risks * (1 - risks) @ inputs.T + np.diag(pull), gradient)
-        line += step / max(1, np.abs(step).max())
-    slope = max(float(line[1]), 0.05)
-    return float(line[0] - slope * centre), slope
 
 
 def log_loss(outcomes: list[Counted]) -> float:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from fedward_server.differential.calibration import calibrate
 from fedward_server.differential.descent import descend
-from fedward_server.differential.figures import count_risks, evaluation, platt_of
+from fedward_server.differential.figures import count_risks, evaluation
 from fedward_server.differential.purse import Purse
 from fedward_server.differential.ranges import find_ranges
 from fedward_server.differential.stays import Stays, count_stays
@@ -12,7 +13,7 @@ from fedward_server.differential.trees import boost
 from fedward_server.existing import may_have_seen
 from fedward_server.results import Evaluation, ModelResults, Outcome, Progress, Setting
 from fedward_server.steps import Step, ask, each
-from fedward_shared.combined import Calibrated, part_for
+from fedward_shared.combined import part_for
 from fedward_shared.fitted import Fitted, UseModel
 from fedward_shared.model_folder import Description, Model
 from fedward_shared.options import Options
@@ -23,6 +24,7 @@ from fedward_shared.trees.options import BoostedTrees
 # Shares of the training patients' budget. Models and the settings of their grids divide the last two evenly.
 _COUNTS, _RANGES, _FITTING, _CALIBRATION = 0.03, 0.12, 0.77, 0.08
 _TEST_COUNTS = 0.15
+_FACTS = ("trees", "parameters", "platt")  # Clipping and noise leave gains and odds ratios without their meaning.
 
 
 def run_privately(
@@ -66,7 +68,7 @@ def run_privately(
             name: ModelResults(
                 kind=model.description.kind,
                 options=settings[best[name]].given() if name in best else {},
-                facts=model.fitted.facts(study.layout),
+                facts={k: fact for k, fact in model.fitted.facts(study.layout).items() if k in _FACTS},
                 tuning=[Setting(options=settings[k].given(), score=losses[k]) for k in keys.get(name, []) if k != name],
                 validation_score=losses[best[name]] if name in best and len(settings) > 1 else None,
                 test=tested.get(name),
@@ -88,13 +90,9 @@ def _train(
     own = purse.part(1 / len(settings))
 
     def train(key: str, options: Options) -> Step[Fitted]:
-        """Clipping weighs the rarer class down, so every model is recalibrated."""
         given = study, stays, ranges, own.part(_FITTING), partial(progress, key)
         step = boost(key, options, *given) if isinstance(options, BoostedTrees) else descend(key, options, *given)
-        fitted = yield from step
-        yield from ask(UseModel(model=key, fitted=fitted))
-        counted = yield from count_risks(key, study, stays, own.part(_CALIBRATION))
-        calibrated = Calibrated(inner=fitted, platt=platt_of(counted))
+        calibrated = yield from calibrate(key, (yield from step), study, stays, own.part(_CALIBRATION))
         if len(settings) > 1:
             yield from ask(UseModel(model=key, fitted=calibrated))
         return calibrated

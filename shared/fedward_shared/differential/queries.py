@@ -62,12 +62,13 @@ class PrivateCells(PrivateQuery):
 class PrivateLeaves(PrivateQuery, ModelQuery):
     """Gradients, then Hessians, in the leaves of a tree that has one split for a whole level, in units of `clip`.
 
-    `levels` has a split's feature, low bin, high bin and side for missing values, level after level.
+    `levels` has a split's feature, low bin, high bin and side for missing values, level after level. Without any,
+    the one leaf holds all rows, and the model can be of any kind.
     """
 
     type: Literal["private-leaves"] = "private-leaves"
     outcome: Count
-    levels: Annotated[WireInts, Field(min_length=4, max_length=4 * MAX_DEPTH)]
+    levels: Annotated[WireInts, Field(max_length=4 * MAX_DEPTH)]
     clip: Size
 
     def parts(self) -> tuple[Part, ...]:
