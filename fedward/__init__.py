@@ -2,8 +2,21 @@
 
 from fedward import coordinator, site
 from fedward.api import Run, demo, draft, predict, simulate
+from fedward.evaluation import evaluate
 from fedward.kinds import add_kind
 from fedward.synthetic import synth
 from fedward_shared.errors import FedwardError
 
-__all__ = ["FedwardError", "Run", "add_kind", "coordinator", "demo", "draft", "predict", "simulate", "site", "synth"]
+__all__ = [
+    "FedwardError",
+    "Run",
+    "add_kind",
+    "coordinator",
+    "demo",
+    "draft",
+    "evaluate",
+    "predict",
+    "simulate",
+    "site",
+    "synth",
+]

@@ -71,14 +71,17 @@ def simulate(
     split: str | None = None,
     out: Place,
     baselines: bool = False,
+    site_reports: Place | None = None,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Run:
     """Train a federation on this machine, and write its run folder to `out`.
 
     Give either `sites`, a table for each site's name, or `data`, one table that `split` divides among a number of
-    `sites`. `baselines` adds XGBoost on the pooled rows and on each site's alone.
+    `sites`. `baselines` adds XGBoost on the pooled rows and on each site's alone. `site_reports` is a folder, apart
+    from the run's, for each site's own report and models.
     """
+    from fedward.own_reports import simulated_reports
     from fedward.terminal import progress_bars
     from fedward_server.existing import pin
     from fedward_server.journal import Journal
@@ -98,14 +101,17 @@ def simulate(
         else:
             raise FedwardError("Give either --site NAME=DATA for each site, or --data DATA with --split, but not both.")
         advance("Reading", 1, 1)
+        own = None if site_reports is None else simulated_reports(Path(site_reports), folder, study, cases, overwrite)
         outcome, traffic = federate(study, cases, advance, journal)
         others = {}
         if baselines:
             from fedward_simulations.baselines import train_baselines
 
             others = train_baselines(outcome, cases, advance)
-    results = gather(outcome, list(cases), traffic, others)
-    write_run(folder, outcome, results, overwrite)
+        results = gather(outcome, list(cases), traffic, others)
+        write_run(folder, outcome, results, overwrite)
+        if own:
+            own(outcome, advance)
     return Run(folder, results)
 
 

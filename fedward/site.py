@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from fedward.api import Place
 from fedward.bedside import worklist
 from fedward.exports import check, draft
+from fedward.own_reports import report, reporting
 from fedward_shared.errors import FedwardError
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ __all__ = [
     "join",
     "ledger",
     "rekey",
+    "report",
     "run",
     "withdraw",
     "worklist",
@@ -74,7 +76,8 @@ def run(folder: Place, *, stop: threading.Event | None = None) -> None:
     from fedward_client.hospital.dialler import serve
     from fedward_client.hospital.folder import Hospital
 
-    serve(Hospital.open(Path(folder)), stop or threading.Event())
+    hospital = Hospital.open(Path(folder))
+    serve(hospital, stop or threading.Event(), reporting(hospital))
 
 
 def approve(folder: Place, decide: Callable[[str], bool], *, digest: str = "", wait: float = 15) -> str | None:

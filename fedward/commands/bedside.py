@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from fedward import bedside
+from fedward import bedside, own_reports
 from fedward.commands.options import ModelFolder, Overwrite, SiteData
 
 app = typer.Typer()
@@ -29,3 +29,20 @@ def worklist(
     """Rank the patients who are eligible now, as a page and a CSV file."""
     made = bedside.worklist(model, data, at=at, sample=sample, out=out, stale_hours=stale_hours, overwrite=overwrite)
     print(f"Wrote {made.patients:,} patients to {made.page} and {made.sheet}.")
+
+
+@app.command()
+def report(
+    run: Annotated[Path, Argument(help="A run's folder, such as one under the hospital's results/.")],
+    data: SiteData,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to write. For a hospital, one under its reports/.")
+    ] = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="The site's name in the run.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Does joining help this hospital? Train its own and a personalised model, and compare them with the run's."""
+    made = own_reports.report(run, data, out=out, name=name, overwrite=overwrite)
+    for outcome, verdict in made.results.verdicts.items():
+        print(f"{outcome}: {verdict}.")
+    print(f"Report: {made.report}\nAs MODEL, {made.path} stands for the {made.results.chosen} model.")

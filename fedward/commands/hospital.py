@@ -21,7 +21,7 @@ def keep_log(handler: logging.Handler) -> None:
     """Show what a long-lived process does, with the time."""
     handler.addFilter(lambda record: record.name.startswith("fedward"))
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", handlers=[handler], force=True)
-    for package in ("fedward_client", "fedward_server"):
+    for package in ("fedward.own_reports", "fedward_client", "fedward_server"):
         logging.getLogger(package).setLevel(logging.INFO)
 
 

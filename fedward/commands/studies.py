@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fedward import api
+from fedward import api, evaluation
 from fedward.commands.options import ModelFolder, Overwrite, RunFolder, SiteData
 from fedward_shared.errors import FedwardError
 
@@ -51,6 +51,9 @@ def simulate(
     ] = None,
     sites: Annotated[int | None, Option(metavar="N", help="How many sites --split makes (5 by default).")] = None,
     baselines: Annotated[bool, Option("--baselines", help="Add XGBoost, pooled and at each site alone.")] = False,
+    site_reports: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write each site's own report and models, in DIR/SITE.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train and test a federation on this machine."""
@@ -60,9 +63,54 @@ def simulate(
         raise FedwardError("--sites goes with --data, not with --site. Leave it out.")
     members = _named_sites(site) if site else sites
     run = api.simulate(
-        study, members, data=data, split=split, out=out, baselines=baselines, overwrite=overwrite, progress=True
+        study,
+        members,
+        data=data,
+        split=split,
+        out=out,
+        baselines=baselines,
+        site_reports=site_reports,
+        overwrite=overwrite,
+        progress=True,
     )
     show_run(run)
+    if site_reports:
+        print(f"Each site's own report: {site_reports}")
+
+
+@app.command()
+def evaluate(
+    model: ModelFolder,
+    data: SiteData,
+    out: RunFolder,
+    recalibrate: Annotated[
+        bool, Option("--recalibrate", help="Fit the risks to half of the patients, and test on the other half.")
+    ] = False,
+    kept_aside: Annotated[
+        bool, Option("--kept-aside", help="Take only the patients whom the model's study kept for its test.")
+    ] = False,
+    since: Annotated[str | None, Option(metavar="DATE", help="The first day whose cases count.")] = None,
+    until: Annotated[str | None, Option(metavar="DATE", help="The last day whose cases count.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the report for a model that was trained elsewhere or earlier."""
+    from fedward.terminal import show_run
+
+    show_run(
+        evaluation.evaluate(
+            model,
+            data,
+            out=out,
+            recalibrate=recalibrate,
+            kept_aside=kept_aside,
+            since=since,
+            until=until,
+            overwrite=overwrite,
+            progress=True,
+        )
+    )
+    if recalibrate:
+        print(f"As MODEL, {out} now stands for the recalibrated model.")
 
 
 @app.command()

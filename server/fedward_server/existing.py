@@ -1,12 +1,13 @@
 """Models that a study evaluates without training them."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from fedward_server.journal import Journal
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.kinds import ExistingModel
-from fedward_shared.model_folder import Description, Model, read_model
+from fedward_shared.model_folder import RESULTS, Description, Model, read_model
 from fedward_shared.study import Study
 
 
@@ -20,12 +21,40 @@ def pin(study: Study, folder: Path, journal: Journal) -> Study:
         if isinstance(options, ExistingModel):
             with Problems.raised_at(f"The study: models.{name}"):
                 model = _read(study, options, folder)
-            journal.write(name, 0, model)
-            models[name] = ExistingModel(kind="existing", sha256=model.fitted.digest())
+            models[name] = _held(name, model, journal)
             trained_on.append(model.description)
     if not trained_on:
         return study
     return Study.parse(study.model_dump() | _unseen_patients(study, trained_on) | {"models": models}, "The study")
+
+
+def _held(name: str, model: Model, journal: Journal) -> ExistingModel:
+    journal.write(name, 0, model)
+    return ExistingModel(kind="existing", sha256=model.fitted.digest())
+
+
+def with_models(study: Study, models: dict[str, Model], journal: Journal) -> Study:
+    """Return the study of just these models, of which the first is the chosen one."""
+    return study.model_copy(update={"models": {name: _held(name, model, journal) for name, model in models.items()}})
+
+
+def evaluating(model: Model, path: Path, kept_aside: bool, since: date | str | None, until: date | str | None) -> Study:
+    """Return the study that tests a model at one site, without noise. A run's own subgroups and costs carry over."""
+    own = model.description
+    if kept_aside and not own.test_fraction:
+        raise FedwardError(f"{path}: this model kept no patients aside. Leave out --kept-aside, and give new ones.")
+    earlier = Study.read(path / "study.yaml") if (path / RESULTS).is_file() and (path / "study.yaml").is_file() else own
+    divided = (
+        {"test_fraction": own.test_fraction, "by": own.by} if kept_aside else {"test_fraction": 1, "by": "patient"}
+    )
+    period = {"start": since, "end": until} if since or until else own.period if kept_aside else None
+    return Study.parse(
+        own.model_dump(include={"name", "table", "task", "preparation", "seed"})
+        | earlier.model_dump(include={"subgroups", "target", "costs"})
+        | {"models": {"original": {"kind": "existing"}}, "privacy": "exact", "period": period}
+        | {"validation": divided | {"folds": 0, "repeats": 1, "inner_folds": 0, "leave_site_out": False}},
+        "The evaluation",
+    )
 
 
 def pinned(name: str, options: ExistingModel, journal: Journal) -> Model:

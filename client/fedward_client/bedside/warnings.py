@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fedward_client.bedside.wording import Wording, wordings
 from fedward_client.records.model import Records
 from fedward_client.tasks.events import HOUR
 from fedward_shared.arrays import Bools, Floats
 from fedward_shared.features.columns import Aggregate, Column, DaysBack, Score, Trait
 from fedward_shared.model_folder import Model
 from fedward_shared.pages.numbers import percent
+from fedward_shared.pages.wording import Wording, wordings
 from fedward_shared.profile import TAIL, FeatureProfile
 
 _FEEDS = ("stays", "observations", "prescriptions", "cultures")

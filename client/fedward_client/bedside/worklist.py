@@ -1,6 +1,7 @@
 """The patients who are eligible at a moment, ranked, each with the reasons for their risk."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +13,6 @@ import pyarrow as pa
 
 from fedward_client.bedside.warnings import drift, staleness
 from fedward_client.bedside.whereabouts import Whereabouts, whereabouts
-from fedward_client.bedside.wording import wordings
 from fedward_client.case_table import CaseTable
 from fedward_client.data import read_cases, site_folder
 from fedward_client.prediction import explain_cases, patient_ids, risks_of
@@ -21,13 +21,15 @@ from fedward_client.records.source import load_sources
 from fedward_client.tables.source import Data, describe
 from fedward_client.tables.times import Clock
 from fedward_client.tasks import task_cases
-from fedward_shared.arrays import Floats, Rows
+from fedward_shared.arrays import Doubles, Floats, Ints, Rows
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.model_folder import Model
+from fedward_shared.pages.wording import Wording, wordings
 from fedward_shared.tasks.antibiotic_review import EPISODE_GAP_HOURS
 from fedward_shared.tasks.susceptibility import Susceptibility
 
 _REASONS = 6
+_SLIGHT = 0.005  # In log odds. Less is no reason.
 
 
 class Reason(NamedTuple):
@@ -151,20 +153,23 @@ def _latest_rows(cases: CaseTable, at: Moment) -> Rows:
 def _entries(model: Model, cases: CaseTable, rows: Rows, ids: Any, about: list[Whereabouts]) -> list[Entry]:
     question, words = model.description, wordings(model.description)
     risks, (base, contributions) = risks_of(model, cases.matrix, rows), explain_cases(model, cases.matrix, rows)
-    entries = []
+    subjects, entries = np.unique([word.subject for word in words], return_inverse=True)[1], []
     for i, row in enumerate(rows):
         # Of several outcomes, it is the first regimen's failure that changes what is done.
         k = int(risks[:, i].argmax()) if question.pooled_classes else int(isinstance(question.task, Susceptibility))
-        own, values = contributions[k, :, i], cases.matrix[:, row]
-        reasons = [
-            Reason(
-                words[j].label, words[j].value(float(values[j])) if j < len(values) else "anomaly score", float(own[j])
-            )
-            for j in np.argsort(-np.abs(own), kind="stable")[:_REASONS]
-            if abs(own[j]) >= 0.005
-        ]
+        own = contributions[k, :, i]
+        reasons = list(_reasons(words, subjects[: len(own)], own, cases.matrix[:, row]))
         time = None if cases.times is None else cases.times[row]
         details = {name: texts[row] for name, texts in cases.details.items()}
         rest = float(own.sum()) - sum(reason.log_odds for reason in reasons)
         entries.append(Entry(ids[row], time, details, about[row], risks[:, i], k, float(base[k]), reasons, rest))
     return entries
+
+
+def _reasons(words: list[Wording], subjects: Ints, contributions: Doubles, values: Floats) -> Iterator[Reason]:
+    """Features of one subject, such as all that is known of the pulse, count as one. The weightiest speaks for them."""
+    totals = np.bincount(subjects, contributions)
+    for subject in np.argsort(-np.abs(totals), kind="stable")[:_REASONS]:
+        if abs(total := float(totals[subject])) >= _SLIGHT:
+            j = int(np.argmax(np.where(subjects == subject, contributions * total, -np.inf)))
+            yield Reason(words[j].label, words[j].value(float(values[j])) if j < len(values) else "as a whole", total)

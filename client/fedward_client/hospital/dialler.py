@@ -6,7 +6,10 @@ import random
 import threading
 import time
 import urllib.request
+from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -29,15 +32,20 @@ _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 2.0
 _GRACE_SECONDS = 3  # For the work in hand, once told to stop. Nothing that is cut short is ever taken as whole.
 _NODE = flower.COORDINATOR_NODE + 1
 
+Reporting = AbstractContextManager[Callable[[Path], None]]
+
 
 class _DismissedError(FedwardError):
     """Dialling again would not help."""
 
 
-def serve(hospital: Hospital, stop: threading.Event) -> None:
-    """Take part in whatever the hospital approves, until `stop` is set or the coordinator dismisses the site."""
+def serve(hospital: Hospital, stop: threading.Event, reporting: Reporting) -> None:
+    """Take part in whatever the hospital approves, until `stop` is set or the coordinator dismisses the site.
+
+    `reporting` is entered once the site holds its folder, and yields what to call with each run that arrives.
+    """
     hospital.membership, hospital.noise_secret  # noqa: B018  # What is wrong from the start is said at once.
-    dialler, ended = _Dialler(hospital, stop), Future[None]()
+    ended = Future[None]()
 
     def work() -> None:
         try:
@@ -47,7 +55,8 @@ def serve(hospital: Hospital, stop: threading.Event) -> None:
 
     # The work has its own thread, so that this one can report and stop while records are read for minutes.
     worker = threading.Thread(target=work, daemon=True)
-    with presence.occupying(hospital.folder):
+    with presence.occupying(hospital.folder), reporting as arrived:
+        dialler = _Dialler(hospital, stop, arrived)
         worker.start()
         try:
             while worker.is_alive() and not stop.is_set():
@@ -62,9 +71,9 @@ def serve(hospital: Hospital, stop: threading.Event) -> None:
 
 
 class _Dialler:
-    def __init__(self, hospital: Hospital, stop: threading.Event) -> None:
+    def __init__(self, hospital: Hospital, stop: threading.Event, arrived: Callable[[Path], None]) -> None:
         flower.outside_runtime()
-        self._hospital, self._stop, self.reception = hospital, stop, Reception(hospital)
+        self._hospital, self._stop, self.reception = hospital, stop, Reception(hospital, arrived=arrived)
         self._app, self._context = client_app(self.reception), flower.new_context(_NODE)
         self._call: Any = None
         self._wait, self._noticed = _FIRST_WAIT_SECONDS, 0.0

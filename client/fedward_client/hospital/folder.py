@@ -14,6 +14,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.hashes import SHA256
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
+from fedward_client.hospital.ledger import verify
 from fedward_client.hospital.policy import Policy
 from fedward_client.tables.source import Renames
 from fedward_shared.documents import Format, Section
@@ -23,6 +24,7 @@ from fedward_shared.network import certificates
 from fedward_shared.network.addresses import Addresses
 from fedward_shared.network.certificates import PEM, PrivateKey, SiteName, key_fingerprint, write_durably
 from fedward_shared.network.proposal import Proposal
+from fedward_shared.study import Study
 
 _SETTINGS = """\
 format: 1
@@ -34,6 +36,7 @@ policy:  # No study is answered outside these limits, even if approved.
   min_patients: 10  # The smallest group that a study may describe, and the fewest that this site takes part with.
   named_in_report: false  # Whether a report may show this site's own figures under its name.
   budget: {{epsilon: 10, delta: 1.0e-5}}  # The most that all studies with an epsilon may add up to.
+own_report: true  # After each run, train this site's own models and write its report. Neither leaves the site.
 # proxy: http://proxy.example.org:3128  # For HTTPS CONNECT. By default, the variable HTTPS_PROXY.
 # coordinator: [hub.example.org:8443]  # By default, the addresses in the certificate.
 """
@@ -52,6 +55,7 @@ class Settings(Section):
     name: SiteName
     data: Path
     policy: Policy = Field(default_factory=Policy)
+    own_report: bool = True
     proxy: Annotated[str, AfterValidator(_proxy)] | None = None
     coordinator: Addresses | None = None
 
@@ -98,8 +102,12 @@ class Hospital:
         self._lapsed = folder / "proposal.lapsed"
 
     @classmethod
+    def at(cls, folder: Path) -> Self | None:
+        return hospital if (hospital := cls(folder))._key.exists() else None
+
+    @classmethod
     def open(cls, folder: Path) -> Self:
-        if not (hospital := cls(folder))._key.exists():
+        if not (hospital := cls.at(folder)):
             raise FedwardError(f"{folder}: this is not a hospital's folder. Make one with `fedward site init`.")
         return hospital
 
@@ -216,6 +224,12 @@ class Hospital:
     def approved(self) -> dict[str, Proposal]:
         proposals = {path.stem: _read_proposal(path) for path in sorted(self.folder.glob("approved/*.json"))}
         return {digest: proposal for digest, proposal in proposals.items() if proposal}
+
+    def study_of(self, run: str) -> Study | None:
+        """Return a run's study as this site approved it, before the coordinator filled in its open options."""
+        runs = verify(self.ledger_file).runs if (self.results / run).is_dir() else {}
+        proposal = _read_proposal(self._approval(runs[run].proposal)) if run in runs else None
+        return proposal.study if proposal else None
 
     def withdraw(self, digest: str) -> None:
         self._approval(digest).unlink()

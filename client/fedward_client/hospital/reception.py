@@ -1,9 +1,10 @@
 """Everything that a coordinator asks of a hospital comes here first. Only an approved study gets through to a gate."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -70,7 +71,8 @@ def _refusing(refusal: Refusal, *causes: type[Exception]) -> Iterator[None]:
 class Reception:
     """Serves `client_app` on any grid. Where each message starts a new process, pass on `save()` as `state`."""
 
-    def __init__(self, hospital: Hospital, state: bytes = b"") -> None:
+    def __init__(self, hospital: Hospital, state: bytes = b"", arrived: Callable[[Path], None] | None = None) -> None:
+        self._arrived = arrived  # Told of each finished run's folder.
         self._hospital, self._ledger = hospital, Ledger(hospital.ledger_file)
         self._invitation, _, self._saved_gate = state.partition(b"\0")
         self._gate: Gate | None = None
@@ -144,4 +146,6 @@ class Reception:
                 delivery.unpack(new)
         self._ledger.add("receipt", reply := Receipt(site=self._hospital.settings.name).model_dump_json().encode())
         self.tell(f"Run {delivery.run} has finished. Its models and report are in {folder}.")
+        if self._arrived:
+            self._arrived(folder)
         return reply

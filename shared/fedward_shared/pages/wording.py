@@ -59,7 +59,7 @@ _TRAITS = {
     "prescriptions_in_episode": ("prescriptions in this course", ""),
     "isolate_result": ("isolate's result for this drug", ""),
     "focus": ("focus of infection", ""),
-    ANOMALY_SCORE: ("how unusual the values are together", ""),
+    ANOMALY_SCORE: ("how unusual the case is", ""),
 }
 _UNITS = {
     "1": "",
@@ -112,7 +112,7 @@ class Wording:
         if self.unit == "h" and abs(value) >= 72:
             return f"{number(value / 24, 2)} days"
         space = " " * (self.unit[:1] not in "%/")
-        return f"{'+' * (self.signed and value > 0)}{number(value)}{space}{self.unit}"
+        return f"{'+' * (self.signed and value > 0)}{number(value, 2 if self.signed else 3)}{space}{self.unit}"
 
 
 def wordings(question: Question) -> list[Wording]:
@@ -197,7 +197,7 @@ def _events(events: Events) -> str:
     grew = {"": "", "none": " with no growth", "any": " with growth"}.get(events.option, f" with {option} growth")
     return {
         "cultures": f"{key} cultures{grew}",
-        "susceptibilities": f"isolates {option} to {key or 'some drug'}",
+        "susceptibilities": f"{option} results" + f" for {key}" * bool(key),
         "prescriptions": f"{key or 'antibacterial'} prescriptions {option}",
         "stays": f"earlier {key} stays",
         "codes": f"diagnoses coded {key}",

@@ -1,0 +1,71 @@
+"""The Python twin of `fedward evaluate`."""
+
+from __future__ import annotations
+
+import logging
+import os
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedward.api import Place, Run
+
+if TYPE_CHECKING:
+    from fedward_client.tables.source import Data
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: Place,
+    data: Data,
+    *,
+    out: Place,
+    recalibrate: bool = False,
+    kept_aside: bool = False,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Run:
+    """Write a run's report for a model that exists, from every case in `data` or those in a period.
+
+    `kept_aside` takes only the patients whom the model's own study kept for its test. `recalibrate` fits the risks to
+    half of the patients, reports both models on the other half, and saves the new one as the run's chosen model.
+    """
+    from fedward.terminal import progress_bars
+    from fedward_client.data import load_cases
+    from fedward_client.tables.source import describe
+    from fedward_server.existing import evaluating, with_models
+    from fedward_server.journal import Journal
+    from fedward_server.run_folder import check_free, gather, write_run
+    from fedward_shared.errors import FedwardError, Problems
+    from fedward_shared.model_folder import read_model
+    from fedward_simulations.own import recalibration
+    from fedward_simulations.simulation import federate
+
+    source, folder, journal = Path(model), Path(out), Journal()
+    models = {"original": read_model(source)}
+    study = evaluating(models["original"], source, kept_aside, since, until)
+    if source.resolve().is_relative_to(folder.resolve()):
+        raise FedwardError(f"{folder}: the model that is being evaluated is there. Choose another --out.")
+    check_free(folder, overwrite)
+    name = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "data"
+    with progress_bars(progress) as advance:
+        advance("Reading", 0, 1)
+        cases, notes = load_cases(study, data)
+        advance("Reading", 1, 1)
+        for note in notes:
+            log.warning("%s: %s", describe(data), note)
+        with Problems.raised_at(describe(data)):
+            if not len(cases.labels):
+                raise FedwardError("there is no case with a label to evaluate. Check the data, --since and --until.")
+            if recalibrate:
+                recalibrated, study = recalibration.recalibrate(models["original"], study, cases)
+                models = {"recalibrated": recalibrated} | models
+            outcome, traffic = federate(with_models(study, models, journal), {name: cases}, advance, journal)
+    if recalibrate:
+        outcome.saved["recalibrated"] = recalibration.having_seen(recalibrated, study)
+    results = gather(outcome, [name], traffic, {})
+    write_run(folder, outcome, results, overwrite)
+    return Run(folder, results)
