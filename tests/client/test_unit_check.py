@@ -1,6 +1,8 @@
 import pytest
 
 import cohorts
+from fedward_client.unit_check import telling_factor
+from fedward_shared.study import Study
 
 
 @pytest.mark.parametrize(("factor", "warned"), [(1, False), (1.1, False), (9.01, True), (1 / 9.01, True)])
@@ -9,3 +11,11 @@ def test_a_site_whose_unit_differs_is_warned(caplog, factor, warned):
     frames[2]["lactate"] *= factor
     cohorts.train(cohorts.study(trees={"trees": 1}), *frames)
     assert [("'lactate'" in message) for message in caplog.messages] == [True] * warned
+
+
+def test_a_concept_is_doubted_only_halfway_to_its_nearest_other_unit():
+    study = Study.parse({"task": "sepsis-warning"}, "")
+    factors = {concept: telling_factor(study, name) for name, concept in study.task.measurements.items()}
+    assert [factors[name] for name in ("troponin_i", "crp", "haemoglobin")] == pytest.approx(
+        [31.6, 3.16, 1.5], rel=0.01
+    )
