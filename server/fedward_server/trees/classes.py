@@ -18,7 +18,6 @@ from fedward_shared.trees.tree import NODE
 # A lone patient's would be found by averaging over the trees.
 _CLASS_MARGIN = 3.0
 _ORDERS = 64
-_LUCK = 1.0
 
 
 @dataclass
@@ -91,7 +90,9 @@ class Classes:
         sums = np.zeros((len(asked), classes + 1 - first))
         sums[:, -1] = rows
         in_gradients = variances * (1 - 2 * shares) + shares**2 * variances.sum(axis=1, keepdims=True)
-        penalties = _LUCK * in_gradients[:, first:].sum(axis=1)
+        # Half of boosting's allowance, since a lucky split averages out. More gradients' squares stray less in sum.
+        luck = 1 + (np.log(cells) - 1) / np.sqrt(classes - 1)
+        penalties = luck * in_gradients[:, first:].sum(axis=1)
         numbers = asked + len(self.trees) + 2 * len(splits) - nodes
         frontier = Frontier(numbers, sums, features, histograms[first:], penalties, variances.sum(axis=1))
         return Level(total[:nodes], counts, frontier)

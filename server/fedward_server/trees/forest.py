@@ -1,5 +1,7 @@
 """The random forest (Breiman, Mach Learn 2001;45:5), and the decision tree as its simplest case."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fedward_server.jobs import Job
@@ -33,6 +35,8 @@ def grow_forest(name: str, options: RandomForest | DecisionTree, job: Job) -> St
     settings = choose_forest(options, study, training)
     binning = choose_bins(study, job.spreads, settings.bins)
     usable, grower = usable_features(binning), Grower.of(study, binning, settings.depth, 0, settings.min_leaf)
+    if training.rows == training.patients:  # Rows are patients then, so there is nothing to foresee.
+        grower = replace(grower, least_hessian=max(settings.min_leaf, grower.fewest), room=0)
     per_node = max(round(settings.column_sample * len(usable)), 1)
     chances = np.minimum(settings.rows_per_class / np.maximum(training.class_rows, 1), settings.row_sample)
     draw = Draw(split=training.split, chances=chances.tolist(), patient_rows=training.patient_rows.round(2).tolist())

@@ -14,7 +14,6 @@ from fedward_shared.trees.tree import NODE, Binning
 
 # A patient count has noise of one patient. With this margin, a node one short passes 3 times in 10 million.
 _PATIENT_MARGIN = 4
-_ROOM = 1.3
 
 
 class Level(NamedTuple):
@@ -60,6 +59,7 @@ class Grower:
     depth: int
     l2: float
     least_hessian: float
+    room: float = 1.3
 
     @classmethod
     def of(cls, study: Study, binning: Binning, depth: int, l2: float, least_hessian: float) -> Self:
@@ -74,7 +74,7 @@ class Grower:
         for depth in range(1, self.depth + 1):
             frontier, places = level.frontier, level.frontier.nodes - first
             # Patients do not add across bins, so a child's are foreseen from its share of the Hessian, with room.
-            least = _ROOM * (self.fewest - 1) * frontier.sums[:, -1] / np.maximum(level.patients[places], 1)
+            least = self.room * (self.fewest - 1) * frontier.sums[:, -1] / np.maximum(level.patients[places], 1)
             least = np.where(stands[places], np.maximum(least, self.least_hessian), np.inf)
             choices = best_splits(frontier, least, self.cells, self.categorical, float(self.l2))
             if not len(places := np.flatnonzero(choices.gains)):

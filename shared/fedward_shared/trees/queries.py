@@ -4,10 +4,9 @@ import math
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
-from fedward_shared.arrays import _WRITER, Doubles, WireInts, _reader
+from fedward_shared.arrays import Doubles, WireInts, WireShorts
 from fedward_shared.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Query, Wire
 from fedward_shared.trees.tree import Binning, Ensemble, Splits, Tree
@@ -15,8 +14,6 @@ from fedward_shared.trees.tree import Binning, Ensemble, Splits, Tree
 # Under `guarded`, a patient's gradients in one tree add up to at most this many times the noise.
 PATIENT_CAP = 2.0
 _COARSEST_SCALE = 2**6
-
-WireShorts = Annotated[NDArray[np.uint16], _reader("<u2"), _WRITER]
 
 
 class Units(Wire):
