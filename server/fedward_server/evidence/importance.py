@@ -60,12 +60,13 @@ def contributions(
 def _quartiles(spread: Spread) -> tuple[float, ...]:
     """Rounded to read well. A value that many patients share may make fewer than three."""
     starts, _, counts = spread.cells
-    if len(counts) < 2:
+    values, middles = from_keys(starts), counts.cumsum() - counts / 2
+    # Noise alone fills some cells far from any real value.
+    real = np.flatnonzero((values == 0) | ((np.abs(values) > 1e-9) & (np.abs(values) < 1e18)))[1:]
+    if not len(real):
         return ()
-    middles = counts.cumsum() - counts / 2
-    places = np.searchsorted(middles, np.arange(1, CUTS + 1) / (CUTS + 1) * counts.sum()).clip(1, len(counts) - 1)
-    values = from_keys(starts[places])
-    return tuple(sorted({float(f"{value:.3g}") for value in values[np.abs(values) < 1e30]}))
+    places = np.searchsorted(middles[real], np.arange(1, CUTS + 1) / (CUTS + 1) * counts.sum())
+    return tuple(sorted({float(f"{value:z.3g}") for value in values[real.take(places, mode="clip")].tolist()}))
 
 
 def shuffled(name: str, study: Study, census: Census, bands: dict[int, Bands], features: list[str]) -> Step[Shuffled]:

@@ -1,35 +1,48 @@
-"""Fills the report's template."""
+"""Fills the report's templates."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import math
+import platform
+from importlib.metadata import version
 
-from fedward_server.results import Results
+from fedward_server.report.chapter import Chapter
+from fedward_server.results import Findings, ModelResults, Results
+from fedward_shared.combined import ANOMALY_SCORE
+from fedward_shared.pages import render
+from fedward_shared.pages.wording import said, wordings
 from fedward_shared.study import Study
-
-
-def _axis_top(largest: float) -> float:
-    """Return a round end for an axis of shares that has five even ticks."""
-    return next((top for top in (0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.4, 0.5, 0.75) if top >= largest), 1.0)
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
+from fedward_shared.views import OneOutcome
 
 
 def render_report(study: Study, results: Results) -> str:
-    environment = Environment(
-        loader=PackageLoader("fedward_server.report", "."),
-        autoescape=True,
-        extensions=["jinja2.ext.do"],
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "percent": _percent,
-        "axis_top": _axis_top,
-        "whole": "{:,}".format,
-        "figure": "{:.3f}".format,
+    def chapter(own: Study, findings: Findings, baselines: dict[str, ModelResults]) -> Chapter:
+        return Chapter(own, findings, {results.chosen: findings.models[results.chosen]} | findings.models | baselines)
+
+    pooled = study.with_layout(classes=study.pooled_classes) if study.layout.classes else study
+    outcomes = {
+        name: chapter(OneOutcome(outcome=name, left_out=0).applied(study), findings, _for(name, results.baselines))
+        for name, findings in results.by_outcome.items()
     }
-    # The chosen model comes first, then the other federated ones, then the baselines.
-    models = {results.chosen: results.models[results.chosen]} | results.models | results.baselines
-    return environment.get_template("report.html.j2").render(study=study, results=results, models=models, zip=zip)
+    return render(
+        __package__,
+        "report.html.j2",
+        script="report.js",
+        study=study,
+        results=results,
+        whole=chapter(pooled, results, results.baselines),
+        outcomes=outcomes,
+        words=dict(zip([*study.layout.features, ANOMALY_SCORE], wordings(study), strict=True)),
+        said=said if study.task else str,
+        log10=math.log10,
+        versions={"Fedward": results.fedward, "Python": platform.python_version()}
+        | {name: version(name) for name in ("numpy", "numba", "flwr")},
+    )
+
+
+def _for(outcome: str, baselines: dict[str, ModelResults]) -> dict[str, ModelResults]:
+    """Return the baselines with their figures for that outcome alone."""
+    found = {}
+    for name, model in baselines.items():
+        if model.test and (own := model.test.outcomes.get(outcome)):
+            figures = {"auroc": own.auroc, "auroc_interval": own.auroc_interval, "outcomes": {outcome: own}}
+            found[name] = model.model_copy(update={"test": model.test.model_copy(update=figures)})
+    return found

@@ -1,0 +1,123 @@
+"""One outcome's findings, arranged as the templates show them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from fedward_server.results import Confusion, Counts, Evaluation, Findings, ModelResults, OutcomeFigures
+from fedward_shared.evidence.sections import Cost, Costs
+from fedward_shared.study import Study
+
+Points = list[tuple[float, float]]
+_NOUNS = {"antibiotic-review": "prescriptions", "bloodstream-infection": "cultures", "susceptibility": "cultures"}
+_DOTS = 200
+
+
+class Ranking(NamedTuple):
+    """A model over the repeats of a cross-validation."""
+
+    aurocs: list[float]
+    mean_rank: float
+    firsts: int
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """`study` is as it stands for the outcome, and `models` has the chosen one first and the baselines last."""
+
+    study: Study
+    findings: Findings
+    models: dict[str, ModelResults]
+
+    @property
+    def chosen(self) -> str:
+        return next(iter(self.models))
+
+    @property
+    def best(self) -> ModelResults:
+        return self.models[self.chosen]
+
+    @property
+    def folded(self) -> bool:
+        """Whether out-of-fold risks stand in for a test."""
+        return not self.best.test and bool(self.best.cross_validation)
+
+    @cached_property
+    def tests(self) -> dict[str, Evaluation]:
+        found = {name: [*m.cross_validation, None][0] if self.folded else m.test for name, m in self.models.items()}
+        return {name: test for name, test in found.items() if test and test.auroc is not None}
+
+    @property
+    def test(self) -> Evaluation | None:
+        return self.tests.get(self.chosen)
+
+    @cached_property
+    def figures(self) -> dict[str, OutcomeFigures]:
+        """By model, where the label is yes or no."""
+        found = {name: test.outcomes.get(str(self.study.layout.positive)) for name, test in self.tests.items()}
+        return {name: figures for name, figures in found.items() if figures}
+
+    @property
+    def confusion(self) -> Confusion | None:
+        decisions = self.best.decisions
+        return decisions.outcomes.get(str(self.study.layout.positive)) if decisions else None
+
+    @property
+    def tested(self) -> Counts:
+        splits = [counts for split, counts in self.findings.splits.items() if self.folded or split == "test"]
+        return Counts(patients=sum(split.patients for split in splits), rows=sum(split.rows for split in splits))
+
+    @property
+    def noun(self) -> str:
+        """What the cases are called."""
+        if task := self.study.task:
+            return _NOUNS.get(task.name) or (f"patient-{every}s" if (every := getattr(task, "every", "")) else "cases")
+        return "patients" if all(split.rows == split.patients for split in self.findings.splits.values()) else "cases"
+
+    @property
+    def dots(self) -> list[int]:
+        """The true positives, false negatives, false positives and true negatives among so many cases."""
+        c = self.confusion
+        assert c
+        counts = [c.true_positives, c.false_negatives, c.false_positives, c.true_negatives]
+        ends = [round(_DOTS * sum(counts[:i]) / sum(counts)) for i in range(5)]
+        return [end - start for start, end in pairwise(ends)]
+
+    @property
+    def rankings(self) -> dict[str, Ranking]:
+        rounds = {name: [one.auroc or 0.5 for one in m.cross_validation] for name, m in self.models.items()}
+        rounds = {name: aurocs for name, aurocs in rounds.items() if aurocs}
+        found = {}
+        for name, aurocs in rounds.items():
+            ranks = [1 + sum(others[i] > auroc for others in rounds.values()) for i, auroc in enumerate(aurocs)]
+            found[name] = Ranking(aurocs, fmean(ranks), ranks.count(1))
+        return dict(sorted(found.items(), key=lambda item: item[1].mean_rank))
+
+    def net_benefits(self) -> tuple[dict[str, Points], Points]:
+        """Return each model's decision curve, and that of acting on every case (Vickers and Elkin, 2006).
+
+        They end where the chosen model flags hardly any of the positive cases.
+        """
+        own, rows = self.figures[self.chosen], self.tested.rows
+        end = max((q for q, _, true in own.by_threshold if true > 0.05 * own.observed_rate * rows), default=0.01)
+        curves = {
+            name: [(q, (true - false * q / (1 - q)) / rows) for q, false, true in figures.by_threshold if q <= end]
+            for name, figures in self.figures.items()
+        }
+        rate = own.observed_rate
+        return curves, [(q, rate - (1 - rate) * q / (1 - q)) for q, _ in curves[self.chosen]]
+
+    @property
+    def costs(self) -> Costs:
+        """Without the study's, made-up ones by which the model's threshold is the best."""
+        threshold = min(max((self.best.decisions and self.best.decisions.threshold) or 0.5, 0.001), 0.99)
+        willingness = float(f"{1000 * (1 - threshold) / threshold:.3g}")
+        made_up = Costs(willingness_to_pay=willingness, false_positive=Cost(money=100), false_negative=Cost(qalys=0.1))
+        return self.study.costs or made_up
+
+    @property
+    def explorer(self) -> dict[str, Any]:
+        own = self.figures[self.chosen]
+        return {"rows": self.tested.rows, "rate": own.observed_rate, "curve": own.by_threshold}
