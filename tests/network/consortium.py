@@ -124,7 +124,7 @@ class Consortium:
         self.sites[name], self.tables[name] = self.folder / name, self.folder / f"{name}.csv"
         frame.to_csv(self.tables[name], index=False)
         site.init(self.sites[name], name=name, data=self.tables[name])
-        configure(self.sites[name], policy={"privacy": ["guarded", "exact"]})
+        configure(self.sites[name], policy={"privacy": ["guarded", "exact"]}, own_report=False)
         self.renew(name)
 
     def renew(self, name, **options):

@@ -1,0 +1,250 @@
+"""The morning worklist, on an invented hospital's raw records."""
+
+import csv
+import re
+import shutil
+import stat
+import subprocess
+import sys
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cohorts
+import fedward
+from browser import TABLET, browser, overflows, visit  # noqa: F401
+from fedward import FedwardError
+from fedward_client.records.reading import read_records
+from fedward_shared.calibration import log_odds, logistic
+from fedward_shared.fitted import Fitted
+from fedward_shared.model_folder import Description, Model, write_model
+from fedward_shared.pages.wording import wordings
+from fedward_shared.study import Question
+
+AT = "2023-12-31 06:00"  # In Chicago.
+UTC = pd.Timestamp("2023-12-31 12:00")
+HOSTILE = '=1+1<img src=x onerror="alert(1)"></script>'
+TASKS = {
+    "antibiotic-review": "antibiotic-review",
+    "sepsis-warning": "sepsis-warning",
+    "bloodstream-infection": "bloodstream-infection",
+    "susceptibility": "susceptibility",
+    "empiric-therapy": {"name": "empiric-therapy", "classes": ["TZP", "MEM+VAN"]},
+}
+
+
+class Touchy(Fitted):
+    """Every feature moves every risk, so equal risks mean equal features."""
+
+    type: Literal["test-touchy"] = "test-touchy"
+    outcomes: int
+
+    def risks(self, matrix, rows):
+        values = np.sin(np.nan_to_num(matrix[:, rows].astype(float), nan=-1))
+        weights = np.random.default_rng(0).normal(size=(self.outcomes, len(matrix))) / len(matrix) ** 0.5
+        return logistic(weights @ values).astype(np.float32)
+
+
+def touchy(task, folder):
+    description = Description(task=TASKS[task], kind="touchy", seed=0, test_fraction=0.2)
+    write_model(folder, Model(description=description, fitted=Touchy(outcomes=len(description.risk_names) or 1)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def city(tmp_path_factory):
+    return fedward.synth(tmp_path_factory.mktemp("sites"), sites=1, patients=900, inpatients=0.25)["city"]
+
+
+@pytest.fixture(scope="module")
+def run(city, tmp_path_factory):
+    study = {
+        "task": "antibiotic-review",
+        "models": {"trees": {"kind": "boosted-trees", "trees": 30}},
+        "report": "brief",
+    }
+    return fedward.simulate(study | {"privacy": "exact"}, {"city": city}, out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def changed(city, tmp_path):
+    """Return a copy of the site, with a function applied to each of the tables named."""
+
+    def copy(settings="", **changes):
+        folder = shutil.copytree(city, tmp_path / "copy")
+        for name, change in changes.items():
+            change(pd.read_parquet(folder / f"{name}.parquet")).to_parquet(folder / f"{name}.parquet")
+        (folder / "site.yaml").write_text((city / "site.yaml").read_text() + settings)
+        return folder
+
+    return copy
+
+
+def table(city, name):
+    return pd.read_parquet(city / f"{name}.parquet")
+
+
+def test_the_command_ranks_running_prescriptions_in_files_that_only_their_owner_reads(run, city, tmp_path):
+    words = [sys.executable, "-m", "fedward", "site", "worklist", run.path, city, "--at", AT]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True)
+    files = sorted((tmp_path / "worklists").iterdir())
+    assert [file.name for file in files] == [f"antibiotic-review-2023-12-31-0600.{end}" for end in ("csv", "html")]
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600} and not done.stderr
+    rows = pd.read_csv(files[0])
+    assert len(rows) > 30 and rows["risk"].is_monotonic_decreasing and set(rows["time"]) == {"2023-12-31T12:00:00Z"}
+    assert rows.drop_duplicates("patient")["rank"].tolist() == list(range(1, rows["patient"].nunique() + 1))
+
+    moment, stays, reviews = UTC.tz_localize("UTC"), table(city, "stays"), table(city, "reviews")
+    current = stays[(stays["time"] < moment) & ~(stays["end"] < moment)].dropna(subset="bed").set_index("patient")
+    reviewed = reviews[reviews["known"] < moment].groupby("patient")["time"].max()
+    for row in rows.itertuples():
+        assert (row.ward, str(row.bed)) == tuple(current.loc[row.patient, ["ward", "bed"]])
+        assert row.drug in row.active_drugs and row.day_of_therapy >= 1
+        assert (None if pd.isna(row.last_review) else pd.Timestamp(row.last_review)) == reviewed.get(row.patient)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_past_worklist_equals_the_predictions_for_that_time(task, city, tmp_path):
+    model = touchy(task, tmp_path / "model")
+    predictions, matched = fedward.predict(model, city), 0
+    keys, risks = ["patient", *{"prescription"} & set(predictions)], list(predictions.filter(like="risk"))
+    for time in predictions["time"].sample(4, random_state=0):
+        rows = fedward.site.worklist(model, city, at=time.tz_localize("UTC"), out=tmp_path / "lists").rows
+        rows = rows[rows["case_time"] == rows["time"]]
+        both = predictions[predictions["time"] == time].merge(rows, on=keys, suffixes=("", "_listed"))
+        np.testing.assert_allclose(both[risks], both[[f"{name}_listed" for name in risks]], rtol=1e-6)
+        matched += len(both)
+    assert matched >= (1 if task == "empiric-therapy" else 4)  # An order's own indication can make a case of it.
+
+
+def test_the_reasons_are_the_contributions_of_predict_summed_by_subject(run, city, tmp_path):
+    explained = fedward.predict(run, city, explain=True, out=tmp_path / "explained.csv")
+    contributions = explained.filter(like="contribution_")
+    np.testing.assert_allclose(
+        explained["base"] + contributions.sum(axis=1), log_odds(explained["risk"].values), atol=1e-4
+    )
+    case = explained.iloc[-1]
+    rows = fedward.site.worklist(run, city, at=case["time"].tz_localize("UTC"), out=tmp_path).rows
+    reason = rows.set_index("prescription").loc[case["prescription"], "reason_1"]
+    subjects = [word.subject for word in wordings(Question(task="antibiotic-review"))][:-1]
+    assert reason.endswith(f"({max(contributions.iloc[-1].groupby(subjects).sum(), key=abs):+.2f})")
+    fedward.predict(run, city, out=tmp_path / "explained.csv")  # Earlier predictions need no --overwrite.
+
+
+@pytest.mark.parametrize("task", [*TASKS, "own-cases"])
+def test_every_feature_of_a_task_has_words_of_its_own(task):
+    labels = [word.label for word in wordings(Question(task=task))]
+    assert len(set(labels)) == len(labels) and not [label for label in labels if re.search(r"_|\[|  ", label)]
+
+
+def test_values_are_given_with_their_units():
+    features = [
+        {"values": "temperature", "window": "48h..24h", "take": ["max", "slope", "over"]},
+        {"values": "wbc", "window": "5d", "take": ["last", "hours_since"]},
+        {"cultures": "blood", "grew": "none", "window": "1y", "take": "any"},
+    ]
+    words = wordings(Question(task={"name": "own-cases", "features": features}))
+    assert [f"{w.label}: {w.value(v)}" for w, v in zip(words, [39.21, 0.05, 3, np.nan, 96, 1], strict=False)] == [
+        "Highest temperature from 48 h ago to 24 h ago: 39.2 °C",
+        "Trend in temperature from 48 h ago to 24 h ago: +0.05 °C an hour",
+        "Temperature readings over normal from 48 h ago to 24 h ago: 3",
+        "Latest white cells in 5 days: not measured",
+        "Time since the last of the white cells readings in 5 days: 4 days",
+        "Any blood cultures with no growth in 1 year: yes",
+    ]
+
+
+def test_cover_is_given_for_each_regimen(city, tmp_path, visit):  # noqa: F811
+    made = fedward.site.worklist(touchy("susceptibility", tmp_path / "model"), city, at=AT, out=tmp_path)
+    rows = made.rows
+    np.testing.assert_allclose(rows["cover_ceftriaxone"], 1 - rows["risk_resists_ceftriaxone"])
+    assert len(rows) > 5 and rows["cover_ampicillin_gentamicin"].is_monotonic_increasing
+    shown = visit(made.page).locator(".several").first.inner_text()
+    assert shown == f"{rows['cover_ampicillin_gentamicin'][0]:.0%} Ampicillin + gentamicin"
+
+
+def test_a_sample_is_the_same_each_time_and_hides_the_risks(run, city, tmp_path, visit):  # noqa: F811
+    made = fedward.site.worklist(run, city, at=AT, sample=10, out=tmp_path)
+    other = fedward.site.worklist(
+        touchy("antibiotic-review", tmp_path / "m"), city, at=AT, sample=10, out=tmp_path / "o"
+    )
+    everyone = fedward.site.worklist(run, city, at=AT, out=tmp_path).rows
+    drawn = everyone[everyone["patient"].isin(made.rows["patient"])]
+    assert made.patients == 10 and set(other.rows["patient"]) == set(drawn["patient"]) and drawn["rank"].max() > 10
+    assert drawn["risk"].tolist() == made.rows["risk"].tolist()
+    page = visit(made.page)
+    assert "%" not in page.inner_text("body")
+    page.check("#reveal")
+    assert "%" in page.inner_text("body")
+
+
+def test_stale_data_and_a_stopped_table_are_warned_of(run, city, changed, tmp_path):
+    now = fedward.site.worklist(run, city, out=tmp_path)
+    assert "data are stale" in now.warnings[0] and "data are stale" in now.page.read_text(encoding="utf-8")
+    stopped = changed(observations=lambda rows: rows[rows["time"] < "2023-12-29"])
+    warnings = fedward.site.worklist(run, stopped, at=AT, out=tmp_path).warnings
+    assert "`observations` is stale" in warnings[0] and any("is missing for 100%" in text for text in warnings)
+
+
+def test_drifted_inputs_are_warned_of(run, changed, tmp_path):
+    older = changed(patients=lambda rows: rows.assign(birth=pd.Timestamp("1925-01-01")))
+    (warning,) = fedward.site.worklist(run, older, at=AT, out=tmp_path).warnings
+    assert re.search(r"Age is over \d\d.* years for 100% of these patients", warning)
+
+
+@pytest.mark.parametrize("saved", [{}, {"sep": ";", "encoding": "cp1252", "errors": "replace"}, {"encoding": "utf-16"}])
+def test_decisions_read_back_as_reviews_and_are_never_written_over(saved, run, changed):
+    folder = changed("worklists: rounds\n")
+    (folder / "rounds").mkdir()
+    before, made = read_records(folder)[0].reviews, fedward.site.worklist(run, folder, at=AT)
+    assert fedward.site.worklist(run, folder, at=AT).sheet == made.sheet and made.sheet.parent == folder / "rounds"
+    rows = pd.read_csv(made.sheet, dtype=str)
+    rows.loc[:1, "decision"] = ["Stop", "continue"]
+    rows.to_csv(made.sheet, index=False, **saved)
+    typed = made.sheet.read_bytes()
+    with pytest.raises(FedwardError, match="entered decisions"):
+        fedward.site.worklist(run, folder, at=AT, overwrite=True)
+    reviews = read_records(folder)[0].reviews.to_pandas()
+    new = reviews[reviews["time"] == UTC].set_index("prescription")["decision"]
+    assert made.sheet.read_bytes() == typed and len(reviews) == len(before) + 2
+    assert new[rows["prescription"][:2]].tolist() == ["stop", "continue"]
+
+
+def test_bad_options_and_strangers_files_are_refused(run, city, tmp_path):
+    (tmp_path / "mine.html").write_text("mine")
+    refusals = {"already exists": {"at": AT}, "not a time": {"at": "soon"}, "day first": {"at": "01/02/2023 06:00"}}
+    for cause, options in (refusals | {"above 0": {"sample": 0}}).items():
+        with pytest.raises(FedwardError, match=cause):
+            fedward.site.worklist(run, city, out=tmp_path / "mine.csv", **options)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+    assert fedward.site.worklist(run, city, at="12/31/2023 6:00 AM", out=tmp_path).rows["time"][0].endswith("12:00:00Z")
+
+
+def test_the_page_filters_by_ward_and_keeps_hostile_names_as_text(run, changed, tmp_path, visit):  # noqa: F811
+    folder = changed(stays=lambda rows: rows.assign(ward=rows["ward"].astype(object).replace("medicine", HOSTILE)))
+    made = fedward.site.worklist(run, folder, at=AT, out=tmp_path / "list.html")
+    with made.sheet.open(encoding="utf-8-sig", newline="") as file:
+        assert "'" + HOSTILE in {row["ward"] for row in csv.DictReader(file)}
+    page, there = visit(made.page, TABLET), made.rows.query("ward == @HOSTILE")
+    page.select_option("#ward", label=HOSTILE)
+    shown = page.locator(".patient:visible")
+    assert shown.locator(".who b").all_text_contents() == list(there["patient"].unique())
+    assert shown.count() < made.patients and not page.locator("img").count() and not overflows(page)
+    shown.locator("summary").first.click()
+    assert page.locator(".waterfall:visible td").last.inner_text() == f"{there['risk'].iloc[0]:.0%}"
+
+
+def test_a_table_lists_each_patients_latest_row(tmp_path, visit):  # noqa: F811
+    frame = cohorts.patients(300, classes=3).rename(columns={"ph": HOSTILE})
+    frame = frame.assign(id="@" + frame["id"], when=pd.date_range("2024-01-01", periods=len(frame), freq="h"))
+    study = cohorts.study(3, {HOSTILE: "number"}, time="when", report="brief")
+    run = fedward.simulate(study, {"a": frame}, out=tmp_path / "run")
+    made = fedward.site.worklist(run, frame, at="2024-01-03 00:00", out=tmp_path / "list.csv")
+    latest = fedward.predict(run, frame[:49], explain=True, out=tmp_path / "p.csv").groupby("patient")["risk_b"].last()
+    assert made.rows.set_index("patient")["risk_b"].sort_index().equals(latest)
+    for path in made.sheet, tmp_path / "p.csv":
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            assert not [cell for row in csv.reader(file) for cell in row if cell.startswith(("=", "@"))]
+    assert HOSTILE in visit(made.page).inner_text(".reasons")
