@@ -10,7 +10,11 @@ from fedward_shared.cells import COUNT_SCALE
 from fedward_shared.census import Census
 
 _STEPS = np.linspace(-3, 5, 41)  # Thresholds to try, in log odds from the observed rate.
+_FEWEST_CAUGHT = 10  # For a mean lead time.
 _SMOOTHING = 0.3  # In log odds. It keeps a few validation patients, or the noise, from deciding.
+_USUAL = (
+    -3.5
+)  # The log odds from which a true risk is worth an alarm: a false one costs 0.05, and a true one gains about 1.7.
 
 
 def choose_threshold(model: str, census: Census) -> Step[float]:
@@ -19,7 +23,10 @@ def choose_threshold(model: str, census: Census) -> Step[float]:
     query = GainHistogram(model=model, split=census.split, thresholds=thresholds, patient_rows=census.patient_rows[1])
     gains = np.cumsum((yield from ask(query))[::-1])[::-1]
     weights = np.exp(-0.5 * ((_STEPS[:, None] - _STEPS) / _SMOOTHING) ** 2)
-    return float(f"{thresholds[np.argmax(weights @ gains / weights.sum(axis=1))]:.3g}")
+    # The noise in the gains wanders by this much over one unit of log odds, so that is what a step away must earn.
+    pull = query.parts()[0].noise / np.sqrt(_STEPS[1] - _STEPS[0])
+    worth = weights @ gains / weights.sum(axis=1) - pull * (log_odds - _USUAL) ** 2 / 2
+    return float(f"{thresholds[np.argmax(worth)]:.3g}")
 
 
 def utility(model: str, census: Census, threshold: float) -> Step[float]:
@@ -38,6 +45,6 @@ def score_alarms(model: str, census: Census, threshold: float) -> Step[AlarmFigu
         utility=(yield from utility(model, census, threshold)),
         per_100_patient_days=100 * runs / (census.rows / 24),
         caught=wilson(caught / septic, septic) if septic else None,
-        mean_lead_hours=LEAD_HOURS * min(lead / caught, 1) if caught else None,
+        mean_lead_hours=LEAD_HOURS * min(lead / caught, 1) if caught >= _FEWEST_CAUGHT else None,
         by_lead=[round(patients) for patients in leads],
     )

@@ -9,7 +9,7 @@ from fedward_server.division import Division
 from fedward_server.evaluation import Measured, evaluate, measure
 from fedward_server.evidence.characteristics import characteristics
 from fedward_server.evidence.decisions import Rule, decide
-from fedward_server.evidence.importance import contributions, shuffled
+from fedward_server.evidence.importance import LEADING, contributions, shuffled
 from fedward_server.evidence.subgroups import subgroups
 from fedward_server.metrics import rule_for, threshold_for, wants_threshold
 from fedward_server.results import Characteristics, Counts, Evaluation, Examined, ModelFigures, TrainingFigures
@@ -23,7 +23,6 @@ from fedward_shared.model_folder import Model
 from fedward_shared.study import Study
 
 _TRAINING_ROWS, _TRAINING_PATIENTS = 120_000, 1000  # A sample that has both stands for the training patients.
-_SHUFFLED_FEATURES = 20
 _SURVEY_BINS = 8
 
 
@@ -146,12 +145,7 @@ def _describe(
     ranked = [name for name in explained.features if name in study.layout.features]
     described = division.job.training if division else census
     steps: list[Step[Any]] = [
-        each(
-            {
-                name: shuffled(name, study, census, one.bands, ranked[:_SHUFFLED_FEATURES])
-                for name, one in rankings.items()
-            }
-        ),
+        each({name: shuffled(name, study, census, one.bands, ranked[:LEADING]) for name, one in rankings.items()}),
         characteristics(study, described, spreads, list(dict.fromkeys([*study.subgroup_cuts, *ranked]))),
     ]
     falls, table = yield from together(steps)

@@ -42,7 +42,10 @@ class CalibrationGroup(Record):
 
 
 class OutcomeFigures(Record):
-    """`by_threshold` has a threshold, and the negative and the positive cases that it flags."""
+    """`by_threshold` has a threshold, and the negative and the positive cases that it flags.
+
+    Over `counted_to`, those follow from a guess at how the highest risks are spread.
+    """
 
     auroc: float
     auroc_interval: tuple[float, float]
@@ -56,6 +59,7 @@ class OutcomeFigures(Record):
     calibration_intercept: float | None = None
     precision_recall: list[tuple[float, float]] = []
     by_threshold: list[tuple[float, float, float]] = []
+    counted_to: float = 1
     yields: list[Yield] = []
 
 
@@ -137,13 +141,13 @@ class AlarmFigures(Record):
 
 
 class Subgroup(Record):
-    """One without a name is the small groups together."""
+    """One without a name is the small groups together. `mean_risk` is None where noise would swamp it."""
 
     name: str | None
     with_smaller: bool
     patients: int
     observed_rate: float
-    mean_risk: float
+    mean_risk: float | None
     auroc: Estimate
     decisions: Confusion
 

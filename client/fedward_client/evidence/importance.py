@@ -10,22 +10,39 @@ from fedward_client.evidence.tallies import levels_of
 from fedward_client.explanation import explain
 from fedward_client.hashing import salted
 from fedward_client.site import Checks, Held, Site, Steps
-from fedward_shared.arrays import Doubles, Ints
-from fedward_shared.evidence.importance import CUTS, SCALE, ContributionSums, ShuffledRanks, bin_counts
+from fedward_shared.arrays import Doubles, Ints, Rows
+from fedward_shared.evidence.importance import (
+    SCALE,
+    Contributions,
+    ContributionsByLevel,
+    ContributionSizes,
+    ShuffledRanks,
+)
 
 
-def sum_contributions(site: Site, query: ContributionSums) -> Ints:
-    cohort, layout, fitted = site.cohort(query.split), site.study.layout, cast(Held, site.models[query.model]).fitted
-    rows = one_row_each(cohort, query.share)
-    values = explain(fitted, site.study, query.typical, cohort.matrix, rows).values.clip(-query.largest, query.largest)
-    sizes = np.zeros(len(layout.features) + 1, np.int64)
-    sizes[: values.shape[1]] = np.rint(np.abs(values).mean(axis=0) * SCALE).sum(axis=1)
-    counts, sums = [], []
-    for j, (feature, bins) in enumerate(zip(layout.features.values(), bin_counts(layout), strict=True)):
-        levels = levels_of(cohort.matrix[j].take(rows), feature, query.cuts[j * CUTS : (j + 1) * CUTS])
-        counts.append(np.bincount(levels, minlength=bins) * SCALE)
-        sums.append(np.bincount(levels, np.rint(values[query.outcome, j] * SCALE), bins))
-    return np.concatenate([[len(rows) * SCALE], sizes, *counts, *sums]).astype(np.int64)
+def _explained(site: Site, query: Contributions) -> tuple[Rows, Doubles]:
+    """Return the sampled rows, and their values of shape (outcomes, features, rows)."""
+    cohort, model = site.cohort(query.split), cast(Held, site.models[query.model])
+
+    def find() -> tuple[Rows, Doubles]:
+        rows = one_row_each(cohort, query.share)
+        return rows, explain(model.fitted, site.study, query.typical, cohort.matrix, rows).values
+
+    return site.cached(("contributions", model.digest, query.split, query.share, query.typical.tobytes()), find)
+
+
+def sum_sizes(site: Site, query: ContributionSizes) -> Ints:
+    rows, values = _explained(site, query)
+    sizes = np.zeros(len(query.typical) + 1, np.int64)
+    sizes[: values.shape[1]] = np.rint(np.abs(values).clip(max=query.largest).mean(axis=0) * SCALE).sum(axis=1)
+    return np.append(len(rows) * SCALE, sizes)
+
+
+def sum_by_level(site: Site, query: ContributionsByLevel) -> Ints:
+    (rows, values), feature = _explained(site, query), list(site.study.layout.features.values())[query.feature]
+    levels = levels_of(site.cases.matrix[query.feature].take(rows), feature, query.cuts)
+    addends = np.ones(len(rows)), values[query.outcome, query.feature].clip(-query.largest, query.largest)
+    return np.concatenate([np.bincount(levels, np.rint(own * SCALE), query.levels) for own in addends]).astype(np.int64)
 
 
 def sum_shuffled_ranks(site: Site, query: ShuffledRanks) -> Ints:
@@ -50,10 +67,10 @@ def sum_shuffled_ranks(site: Site, query: ShuffledRanks) -> Ints:
     return np.array([*counts * SCALE, *sums], np.int64)
 
 
-def _check_model(site: Site, query: ContributionSums | ShuffledRanks) -> Checks:
+def _check_model(site: Site, query: Contributions | ShuffledRanks) -> Checks:
     yield site.study.report == "full", "importance, which a brief report does not have"
     yield isinstance(site.models[query.model], Held), "the workings of a model that stays at this site"
 
 
-STEPS: Steps = {ContributionSums: sum_contributions, ShuffledRanks: sum_shuffled_ranks}
+STEPS: Steps = {ContributionSizes: sum_sizes, ContributionsByLevel: sum_by_level, ShuffledRanks: sum_shuffled_ranks}
 CHECKS: Steps = dict.fromkeys(STEPS, _check_model)

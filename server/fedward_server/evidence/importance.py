@@ -5,16 +5,18 @@ import numpy as np
 from fedward_server.curves import Bands
 from fedward_server.evidence.subgroups import level_names
 from fedward_server.results import Contribution, Contributions, Shuffled
-from fedward_server.steps import Step, ask
+from fedward_server.steps import Step, ask, each
 from fedward_server.survey import Spread
 from fedward_shared.cells import from_keys
 from fedward_shared.census import Census
 from fedward_shared.combined import ANOMALY_SCORE
-from fedward_shared.evidence.importance import CUTS, SCALE, ContributionSums, ShuffledRanks, bin_counts
+from fedward_shared.evidence.importance import SCALE, ContributionsByLevel, ContributionSizes, ShuffledRanks
 from fedward_shared.model_folder import Model
 from fedward_shared.study import Study
 
-_GUARDED_LIMIT = 2.0  # In log odds. It is the size of the noise, and few contributions are larger.
+LEADING = 20  # So many features get a direction, and are shuffled.
+_GUARDED_LARGEST, _EXACT_LARGEST = 2.0, 64.0  # In log odds. Few contributions are larger than the first.
+_SIZES_KEPT = 8
 _BYTES_EXPLAINED = 2**27  # Explaining a patient takes about as long as the model is large.
 _FEWEST_EXPLAINED, _MOST_EXPLAINED = 100, 1000
 _SHUFFLED_A_CLASS = 500
@@ -24,36 +26,29 @@ def contributions(
     name: str, model: Model, study: Study, census: Census, outcome: int, spreads: list[Spread]
 ) -> Step[Contributions]:
     """The largest come first. A band or category is left out if few of the sampled patients are in it."""
-    layout, guarded, bins = study.layout, study.privacy == "guarded", bin_counts(study.layout)
+    layout, guarded = study.layout, study.privacy == "guarded"
     wanted = np.clip(_BYTES_EXPLAINED / len(model.fitted.model_dump_json()), _FEWEST_EXPLAINED, _MOST_EXPLAINED)
-    cuts = [_quartiles(spread) for spread in spreads]
-    query = ContributionSums(
-        model=name,
-        split=census.split,
-        outcome=outcome,
-        share=min(wanted / census.patients, 1),
-        largest=_GUARDED_LIMIT if guarded else 64,
-        typical=model.typical,
-        cuts=np.array([(*own, *[np.inf] * (CUTS - len(own))) for own in cuts], np.float32),
-        bins=sum(bins),
-    )
-    total = (yield from ask(query)) / SCALE
-    patients, (sizes, binned) = max(total[0], 1), np.split(total[1:], [len(bins) + 1])
-    found = (
-        {ANOMALY_SCORE: Contribution(size=max(sizes[-1], 0) / patients)}
-        if model.description.preparation.anomaly_score
-        else {}
-    )
-    by_feature = np.split(binned.reshape(2, -1), np.cumsum(bins)[:-1], axis=1)
-    for j, (column, feature) in enumerate(layout.features.items()):
-        levels = zip(level_names(feature, cuts[j]), *by_feature[j], strict=False)
-        means = {level: summed / count for level, count, summed in levels if count >= study.min_patients}
-        found[column] = Contribution(size=max(sizes[j], 0) / patients, by_level=means)
+    sample = {"model": name, "split": census.split, "share": min(wanted / census.patients, 1), "typical": model.typical}
+    largest = _GUARDED_LARGEST if guarded else _EXACT_LARGEST
+    total = (yield from ask(ContributionSizes(largest=largest, **sample))) / SCALE
+    patients, names = max(total[0], 1), [*layout.features, ANOMALY_SCORE]
+    sizes = total[1:].clip(0)[: len(layout.features) + model.description.preparation.anomaly_score] / patients
+    ranked = np.argsort(-sizes, kind="stable").tolist()
+
+    def by_level(j: int) -> Step[dict[str, float]]:
+        """Now that the feature's usual size is known, the noise can be that of a large value of it."""
+        levels = level_names(layout.features[names[j]], cuts := _quartiles(spreads[j]))
+        own = min(_SIZES_KEPT * sizes[j] + largest / patients, largest) if guarded else largest
+        query = ContributionsByLevel(outcome=outcome, feature=j, cuts=cuts, levels=len(levels), largest=own, **sample)
+        sums = zip(levels, *(yield from ask(query)).reshape(2, -1) / SCALE, strict=True)
+        return {level: summed / count for level, count, summed in sums if count >= study.min_patients}
+
+    levelled = yield from each({j: by_level(j) for j in ranked[:LEADING] if j < len(spreads)})
     return Contributions(
         patients=round(patients),
         outcome=layout.class_names[layout.outcomes[outcome]],
-        noise=guarded * query.largest / patients,
-        features=dict(sorted(found.items(), key=lambda item: -item[1].size)),
+        noise=guarded * largest / patients,
+        features={names[j]: Contribution(size=sizes[j], by_level=levelled.get(j, {})) for j in ranked},
     )
 
 
@@ -65,7 +60,7 @@ def _quartiles(spread: Spread) -> tuple[float, ...]:
     real = np.flatnonzero((values == 0) | ((np.abs(values) > 1e-9) & (np.abs(values) < 1e18)))[1:]
     if not len(real):
         return ()
-    places = np.searchsorted(middles[real], np.arange(1, CUTS + 1) / (CUTS + 1) * counts.sum())
+    places = np.searchsorted(middles[real], np.array([0.25, 0.5, 0.75]) * counts.sum())
     return tuple(sorted({float(f"{value:z.3g}") for value in values[real.take(places, mode="clip")].tolist()}))
 
 

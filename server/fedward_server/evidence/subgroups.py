@@ -68,6 +68,7 @@ def subgroups(
         ]
         decided, aurocs = yield from together(steps)
         rows, groups = flags.cells.sum(axis=2).clip(1), np.array(grouping.groups)
+        clear = flags.risks > 5 * flags.sides.noise.max()
         large = levels[:2].min(axis=0) >= fewest
         return [
             Subgroup(
@@ -75,7 +76,7 @@ def subgroups(
                 with_smaller=bool(levels[2, ~large & (groups == group)].max(initial=0) > 3 * guarded),
                 patients=round(patients[2, group]),
                 observed_rate=rows[1, group] / rows[:, group].sum(),
-                mean_risk=float(np.clip(flags.risks[group] / rows[:, group].sum(), 0, 1)),
+                mean_risk=min(flags.risks[group] / rows[:, group].sum(), 1) if clear[group] else None,
                 auroc=aurocs[group],
                 decisions=decided[group],
             )

@@ -77,13 +77,24 @@ class Chapter:
         return "patients" if all(split.rows == split.patients for split in self.findings.splits.values()) else "cases"
 
     @property
-    def dots(self) -> list[int]:
-        """The true positives, false negatives, false positives and true negatives among so many cases."""
-        c = self.confusion
-        assert c
-        counts = [c.true_positives, c.false_negatives, c.false_positives, c.true_negatives]
-        ends = [round(_DOTS * sum(counts[:i]) / sum(counts)) for i in range(5)]
-        return [end - start for start, end in pairwise(ends)]
+    def dots(self) -> tuple[str, list[tuple[int, str, str]]] | None:
+        """What the dots of the first screen stand for, and each kind's number, style and name."""
+        cells, alarms = self.confusion, self.best.alarms
+        if alarms and alarms.caught:
+            early = alarms.caught.value * sum(alarms.by_lead[2:]) / max(sum(alarms.by_lead), 1)
+            counts: list[float] = [early, alarms.caught.value - early, 1 - alarms.caught.value]
+            noun, kinds = (
+                "septic patients",
+                {"tp": "warned of 6 to 12 h before onset", "fp": "later", "tn": "not in time"},
+            )
+        elif cells:
+            counts = [cells.true_positives, cells.false_negatives, cells.false_positives, cells.true_negatives]
+            noun, kinds = self.noun, {"tp": "found", "fn": "missed", "fp": "false alarms", "tn": "rightly left alone"}
+        else:
+            return None
+        ends = [round(_DOTS * sum(counts[:i]) / sum(counts)) for i in range(len(counts) + 1)]
+        shares = zip(pairwise(ends), kinds.items(), strict=True)
+        return f"{_DOTS} {noun}", [(end - start, *kind) for (start, end), kind in shares]
 
     @property
     def rankings(self) -> dict[str, Ranking]:
@@ -98,10 +109,11 @@ class Chapter:
     def net_benefits(self) -> tuple[dict[str, Points], Points]:
         """Return each model's decision curve, and that of acting on every case (Vickers and Elkin, 2006).
 
-        They end where the chosen model flags hardly any of the positive cases.
+        They end where the chosen model flags hardly any of the positive cases, or where its counts do.
         """
         own, rows = self.figures[self.chosen], self.tested.rows
         end = max((q for q, _, true in own.by_threshold if true > 0.05 * own.observed_rate * rows), default=0.01)
+        end = max(min(end, own.counted_to), 0.005)
         curves = {
             name: [(q, (true - false * q / (1 - q)) / rows) for q, false, true in figures.by_threshold if q <= end]
             for name, figures in self.figures.items()
@@ -120,4 +132,9 @@ class Chapter:
     @property
     def explorer(self) -> dict[str, Any]:
         own = self.figures[self.chosen]
-        return {"rows": self.tested.rows, "rate": own.observed_rate, "curve": own.by_threshold}
+        return {
+            "rows": self.tested.rows,
+            "rate": own.observed_rate,
+            "curve": own.by_threshold,
+            "counted": own.counted_to,
+        }

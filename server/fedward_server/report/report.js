@@ -6,7 +6,7 @@ const percent = (share) => `${round(100 * share)}%`;
 const lowestAt = (values) => values.indexOf(Math.min(...values));
 
 function explore(form) {
-  const { rows, rate, curve } = JSON.parse(form.dataset.counts);
+  const { rows, rate, curve, counted } = JSON.parse(form.dataset.counts);
   const fields = form.elements;
   const read = (name) => fields[name].valueAsNumber || 0;
   const cost = (outcome) => read(`${outcome}_money`) + read(`${outcome}_qalys`) * read("willingness");
@@ -22,10 +22,10 @@ function explore(form) {
       return;
     }
     const best = over / (over + under);
-    const cheapest = curve[lowestAt(shares.map(total))][0];
+    const cheapest = curve[lowestAt(shares.map((share, i) => (curve[i][0] > counted ? Infinity : total(share))))][0];
     fields.threshold.value = lowestAt(curve.map(([threshold]) => Math.abs(threshold - best)));
     fields.verdict.value = `If the risks are true, the best threshold is ${percent(best)}. ` +
-      `In hindsight, ${percent(cheapest)} would have cost least for these patients.`;
+      (best > counted ? "" : `In hindsight, ${percent(cheapest)} would have cost least for these patients.`);
   }
 
   function showChosen() {
@@ -46,6 +46,7 @@ function explore(form) {
       Number.isFinite(willingness) && willingness >= 0 ? `It is the best at a willingness to pay of ${round(willingness)} for one QALY.` : "",
       under > 0 ? `At the willingness entered, it means paying ${round(odds * under)} to avoid one needless treatment.` : "",
       `The mean cost is ${round(total(share))} a case.`,
+      threshold > counted ? `Too few patients have a risk over ${percent(counted)} to count them apart, so these numbers are estimates.` : "",
     ].join(" ");
   }
 

@@ -8,36 +8,42 @@ from fedward_shared.arrays import WireFloats, WireInts
 from fedward_shared.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, Split
 from fedward_shared.scores import Curve
-from fedward_shared.table import Table
+from fedward_shared.table import MAX_BINS
 
 SCALE = 2**24
-CUTS = 3
+Largest = Annotated[float, Field(gt=0, le=64)]  # A value is cut at this size, which is also that of the noise.
 
 
-def bin_counts(layout: Table) -> list[int]:
-    """A feature has a bin for the cases that lack it, and then one for each category or band."""
-    return [1 + (feature.levels if feature.categories else CUTS + 1) for feature in layout.features.values()]
+class Contributions(ModelQuery):
+    """About the SHAP values, in log odds, of one case of each patient in the `share`."""
 
-
-class ContributionSums(ModelQuery):
-    """From one case of each patient in the `share`, whose contributions are cut at `largest` log odds.
-
-    The patients; for each feature and the anomaly score, the summed sizes, as a mean over outcomes; for each of the
-    `bins`, its patients; and for each, its summed contribution to `outcome`. `cuts` has shape (features, CUTS).
-    """
-
-    type: Literal["contribution-sums"] = "contribution-sums"
     split: Split
-    outcome: Count
     share: Share
-    largest: Annotated[float, Field(gt=0, le=64)]
     typical: WireFloats
-    cuts: WireFloats
-    bins: Count
+
+
+class ContributionSizes(Contributions):
+    """The patients; then for each feature and the anomaly score, the summed sizes, as a mean over outcomes."""
+
+    type: Literal["contribution-sizes"] = "contribution-sizes"
+    largest: Largest
 
     def parts(self) -> tuple[Part, ...]:
-        noise = SCALE * self.largest
-        return Part(1, SCALE), Part(len(self.typical) + 1, noise), Part(self.bins, SCALE), Part(self.bins, noise)
+        return Part(1, SCALE), Part(len(self.typical) + 1, SCALE * self.largest)
+
+
+class ContributionsByLevel(Contributions):
+    """For the cases that lack a feature, and each of its categories or bands: the patients, then their sum."""
+
+    type: Literal["contributions-by-level"] = "contributions-by-level"
+    outcome: Count
+    feature: Count
+    cuts: WireFloats
+    levels: Annotated[int, Field(ge=2, le=MAX_BINS + 1)]
+    largest: Largest
+
+    def parts(self) -> tuple[Part, ...]:
+        return Part(self.levels, SCALE), Part(self.levels, SCALE * self.largest)
 
 
 class ShuffledRanks(ModelQuery):
