@@ -106,7 +106,7 @@ def _from_scikit_learn(options: Any, seed: int, rows: int) -> Any:
             )
         case _:
             tree = DecisionTreeClassifier(
-                criterion="entropy", min_samples_leaf=options.min_leaf_rows, ccp_alpha=options.pruning
+                criterion="entropy", min_samples_leaf=options.min_leaf_rows, ccp_alpha=options.pruning / rows
             )
             scorer = AdaBoostClassifier(tree, n_estimators=options.trees, random_state=seed)
     # The sites' risks are evaluated together, so scores must be on one scale. Folds are runs of rows, and so of patients.

@@ -67,13 +67,13 @@ class Design(Wire):
             names.append(f"{name} = {(feature.categories or ())[level]}" if suffix is None else name + suffix)
         return names
 
-    def apply(self, matrix: Floats, rows: Rows, dtype: Any = np.float32) -> NDArray[Any]:
-        """Return shape (len(rows), width) for those columns of a (features, cases) matrix."""
+    def apply(self, matrix: Floats, rows: Rows, dtype: Any = np.float32, decimals: bool = False) -> NDArray[Any]:
+        """Return shape (len(rows), width) for those columns of a (features, cases) matrix. See `as_written`."""
         result = np.empty((len(rows), self.width), dtype)
-        used, place = np.unique(self.sources, return_inverse=True)
         gaps, categories = np.flatnonzero(self.levels == MISSING), np.flatnonzero(self.levels >= 0)
         for part in batches(len(rows), self.width):
-            values = np.array([matrix[j].take(rows[part]) for j in used]).reshape(-1, len(rows[part]))[place]
+            values = matrix[np.ix_(self.sources, rows[part])]
+            values = as_written(values) if decimals else values
             values[gaps] = np.isnan(values[gaps])
             values[categories] = values[categories] == self.levels[categories, None]
             np.copyto(values, self.fills[:, None], where=np.isnan(values))
@@ -81,6 +81,14 @@ class Design(Wire):
             result[part] -= self.centres
             result[part] /= self.scales
         return result
+
+
+def as_written(values: Floats) -> Doubles:
+    """Undo single precision's rounding of numbers that had up to six digits. It can move an intercept by 1e-6."""
+    sizes = np.abs(values, dtype=np.float64)
+    shifts = 10 ** (5 - np.floor(np.log10(sizes, where=sizes > 0, out=np.zeros_like(sizes))))
+    short = np.rint(values * shifts) / shifts
+    return np.where(short.astype(np.float32) == values, short, values)
 
 
 def indicator(source: int, level: int, usual: bool = False) -> Column:

@@ -66,12 +66,12 @@ class AdaBoost(LocalOptions):
 
 
 class C5(LocalOptions):
-    """Boosted, pruned trees that split by entropy. `trees` is what C5.0 calls trials."""
+    """Boosted, pruned trees that split by entropy. `trees` is what C5.0 calls trials, and `pruning` the bits a leaf must save."""
 
     kind: Literal["c5"]
     trees: Number = 10
     min_leaf_rows: Number = 2
-    pruning: Annotated[float, Field(ge=0, le=1)] = 0.005
+    pruning: Annotated[float, Field(ge=0)] = 8
 
 
 class Extra(LocalOptions):

@@ -49,8 +49,6 @@ def sum_newton(site: Site, query: NewtonSums) -> Ints:
     pairs = list(itertools.combinations_with_replacement(range(len(classes)), 2)) if query.hessian_noise else []
     loss, gradient, blocks = 0.0, np.zeros(coefficients.shape), np.zeros((len(pairs), len(columns), len(columns)))
     for batch in _batches(site, query):
-        if site.study.privacy == "exact":  # Under noise, single precision is enough, and twice as fast.
-            batch = batch._replace(values=batch.values.astype(np.float64))
         margins = (coefficients.astype(batch.values.dtype) @ batch.values.T).astype(np.float64)
         top, truth = margins.max(axis=0, initial=0), batch.labels == classes[:, None]
         totals = top + np.log(np.exp(-top) + np.exp(margins - top).sum(axis=0))
@@ -95,7 +93,7 @@ def _answer(query: LossSums, loss: float, *sums: Doubles) -> Ints:
 
 def _batches(site: Site, query: LossSums) -> Iterator[_Batch]:
     """All steps and settings of a view share the expanded rows, unless they are too many to keep."""
-    key = query.model_dump_json(include={"split", "patients", "caps", "expansion", "share"})
+    key = query.model_dump_json(include={"type", "split", "patients", "caps", "expansion", "share"})
     if len(site.cohort(query.split).rows) * query.share * query.expansion.design.width > _CELLS_KEPT:
         return _expand(site, query)
     return iter(site.cached(key, lambda: list(_expand(site, query))))
@@ -104,13 +102,14 @@ def _batches(site: Site, query: LossSums) -> Iterator[_Batch]:
 def _expand(site: Site, query: LossSums) -> Iterator[_Batch]:
     cohort, expansion, guarded = site.cohort(query.split), query.expansion, site.study.privacy == "guarded"
     weights, patients = _weights(cohort, query.caps) if guarded else np.ones(len(cohort.rows)), patient_keys(cohort)
+    precise = isinstance(query, NewtonSums) and not guarded  # Single precision is enough for all but exact odds ratios.
     sample = np.flatnonzero(among_first(salted(cohort.keys, 2), query.share))
     for part in batches(len(sample), len(expansion.weights)):
         rows, keys, shifts = sample[part], patients[sample[part]], None
         starts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
         if guarded and expansion.kernel != "radial":
             shifts = blur(keys[starts], column_keys(expansion.design), query.patients)
-        values = with_ones(expansion.apply(cohort.matrix, cohort.rows[rows]))
+        values = with_ones(expansion.apply(cohort.matrix, cohort.rows[rows], precise))
         yield _Batch(values, cohort.labels[rows], weights[rows], starts, shifts)
 
 

@@ -97,7 +97,7 @@ def _fit_all(likelihood: Likelihood, job: Job) -> Step[Fit]:
     """Without a penalty, aliased columns are dropped, and those that separate the classes get one after all."""
     while True:
         point = yield from likelihood.evaluate(_start(likelihood, job), curved=True)
-        assert point.hessian is not None  # noqa: S101
+        assert point.hessian is not None
         width = likelihood.shape[1]
         if not likelihood.penalties.any() and (spare := aliased(point.hessian[:width, :width])).any():
             likelihood = likelihood.without(spare)

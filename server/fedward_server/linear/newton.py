@@ -71,7 +71,7 @@ class Likelihood:
         return inverse
 
     def descend(self, point: Point, inverse: Doubles, steps: int) -> Step[Point]:
-        tolerance = 0.02 if self.noised else 1e-15
+        tolerance = 0.02 if self.noised else 1e-14
         return descend(self.evaluate, point, inverse.__matmul__, steps, tolerance, self.noised)
 
 
@@ -99,14 +99,17 @@ def maximise(likelihood: Likelihood, point: Point) -> Step[tuple[Fit, Bools]]:
     for number in range(3 if likelihood.noised else 40):
         if number:
             point = yield from likelihood.evaluate(point.at, curved=True)
-        assert point.hessian is not None  # noqa: S101
+        assert point.hessian is not None
         inverse, before = likelihood.inverse(point.hessian), point
         variances = inverse.diagonal() if variances is None else variances
         grown = (inverse.diagonal() > _SEPARATED * variances).reshape(likelihood.shape)[:, :-1].any(axis=0)
         if (runaways := grown & (likelihood.penalties[likelihood.columns] == 0)).any():
             break
         point = yield from likelihood.descend(point, inverse, 10 if likelihood.noised else 6)
-        if point is before or (likelihood.noised and number and before.loss - point.loss < len(point.at) / 10):
+        if likelihood.noised and (point is before or (number and before.loss - point.loss < len(point.at) / 10)):
+            break
+        if point is before:  # The last step is too small for the loss to show.
+            point = point._replace(at=point.at - inverse @ point.gradient)
             break
     return Fit(likelihood, point, inverse), runaways
 

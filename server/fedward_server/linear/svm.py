@@ -26,8 +26,9 @@ from fedward_shared.study import Study
 
 _REACH = 5
 _MOST_STEPS = 100
+_STEEPEST = 6  # Steeper margins would run off the end of single-precision risks.
 _MOST_CELLS = 2**27  # Of all sites' expanded rows together. Beyond it, rows are sampled.
-_COSTS = {"linear": 0.01, "polynomial": 0.05, "radial": 0.2}
+_COSTS = {"linear": 0.01, "polynomial": 0.1, "radial": 0.2}
 
 
 def settle_svm(options: Svm, _: Study, census: Census) -> Svm:
@@ -43,10 +44,8 @@ def fit_svm(key: str, options: Svm, job: Job) -> Step[Calibrated]:
         seed=job.study.seed % 2**32,
         **options.model_dump(include={"kernel", "degree", "components"}),
     )
-    outcomes, pulls = (
-        tuple(job.study.layout.outcomes),
-        1 / (2 * (options.c or _COSTS[options.kernel]) * expansion.weights),
-    )
+    cost = options.c or _COSTS[options.kernel]
+    outcomes, pulls = tuple(job.study.layout.outcomes), 1 / (2 * cost * expansion.weights)
     share = min(1, _MOST_CELLS / (job.training.rows * (len(pulls) + 1)))
     query = HingeSums(**cohort_fields(key, job), expansion=expansion, share=share, classes=outcomes)
     rates = job.training.class_rows[list(outcomes)] / job.training.rows
@@ -61,25 +60,29 @@ def fit_svm(key: str, options: Svm, job: Job) -> Step[Calibrated]:
     diagonal, noised = pulls + share * job.training.rows, job.study.privacy == "guarded"
     point = yield from evaluate(start.ravel())
     point = yield from descend(evaluate, point, lambda slope: slope / diagonal, _MOST_STEPS, 1e-5 * point.loss, noised)
-    return (yield from _with_risks(key, job, expansion, point.at.reshape(start.shape), rates))
+    return (yield from _with_risks(key, job, expansion, point.at.reshape(start.shape), rates, cost))
 
 
-def _with_risks(key: str, job: Job, expansion: Expansion, coefficients: Doubles, rates: Doubles) -> Step[Calibrated]:
+def _with_risks(
+    key: str, job: Job, expansion: Expansion, coefficients: Doubles, rates: Doubles, cost: float
+) -> Step[Calibrated]:
     """Platt scaling on the training patients, whose margins look better than others' will. So the slope is bounded.
 
-    A margin estimates 2p - 1, so near the base rate the log odds rise by 1 / (2p(1 - p)) for each unit of it.
+    A margin estimates 2p - 1, so near the base rate the log odds rise by 1 / (2p(1 - p)) for each unit of it. The less
+    that a patient can move their own margin, the further above that the slope may go.
     """
-    slopes = 1.25 / (2 * (rates * (1 - rates)).clip(0.02))
-    coefficients = coefficients * slopes[:, None]
-    coefficients[:, -1] += np.log((rates + 1e-6) / (1 - rates + 1e-6)) - slopes * (2 * rates - 1)
+    natural, sway = 1 / (2 * (rates * (1 - rates)).clip(0.001)), 2 * cost * expansion.weights.sum()
+    first = natural.clip(max=_STEEPEST)
+    bounds = natural / first * (1 + 0.5 / max(sway, 0.025))
+    coefficients = coefficients * first[:, None]
+    coefficients[:, -1] += np.log((rates + 1e-6) / (1 - rates + 1e-6)) - first * (2 * rates - 1)
     model = SvmModel(expansion=expansion, coefficients=coefficients.tolist())
     yield from ask(UseModel(model=key, fitted=model))
-
-    def line(outcome: int) -> Step[tuple[float, float]]:
-        intercept, slope = yield from fit_line(key, job.training, outcome, pull=0.1)
-        if 0 < slope <= 1:
-            return intercept, slope
-        return (yield from fit_line(key, job.training, outcome, slope=False, pull=0.1))
-
-    intercepts, slopes = zip(*(yield from together(map(line, range(len(rates))))), strict=True)
-    return Calibrated(inner=model, platt=Platt(slopes=slopes, intercepts=intercepts))
+    lines = yield from together(fit_line(key, job.training, k, pull=0.1) for k in range(len(rates)))
+    intercepts, free = np.array(lines).T
+    if ((slopes := free.clip(0.01, bounds)) != free).any():
+        bounded = SvmModel(expansion=expansion, coefficients=(coefficients * slopes[:, None]).tolist())
+        yield from ask(UseModel(model=key, fitted=bounded))
+        lines = yield from together(fit_line(key, job.training, k, slope=False, pull=0.1) for k in range(len(rates)))
+        intercepts, _ = np.array(lines).T
+    return Calibrated(inner=model, platt=Platt(slopes=slopes.tolist(), intercepts=intercepts.tolist()))

@@ -21,9 +21,9 @@ _ABSENT = -20  # The log odds of a class that no training patient has.
 
 def margins_of(expansion: Expansion, coefficients: Doubles, matrix: Floats, rows: Rows) -> Doubles:
     """Return shape (classes, len(rows))."""
-    margins = np.empty((len(coefficients), len(rows)))
+    margins, slopes = np.empty((len(coefficients), len(rows))), coefficients[:, :-1].astype(np.float32)
     for part in batches(len(rows), coefficients.shape[1]):
-        margins[:, part] = coefficients[:, :-1] @ expansion.apply(matrix, rows[part]).T + coefficients[:, -1:]
+        margins[:, part] = slopes @ expansion.apply(matrix, rows[part]).T + coefficients[:, -1:]
     return margins
 
 
@@ -60,7 +60,7 @@ class LogisticModel(Fitted):
     def risks(self, matrix: Floats, rows: Rows) -> Floats:
         margins = np.zeros((self.class_count, len(rows)))
         present = [self.reference, *self.classes]
-        margins[present[1:]] = margins_of(Expansion(design=self.design), self._grid, matrix, rows)
+        margins[present[1:]] = margins_of(Expansion.model_construct(design=self.design), self._grid, matrix, rows)
         odds = np.full_like(margins, math.exp(_ABSENT))
         odds[present] = np.exp(margins[present] - margins[present].max(axis=0))
         risks: Floats = (odds / odds.sum(axis=0)).astype(np.float32)

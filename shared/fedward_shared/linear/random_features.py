@@ -40,12 +40,16 @@ class Expansion(Wire):
         terms = [math.comb(self.degree, power) * (self.gamma * width) ** power / each for power in powers]
         return np.concatenate([self.degree * self.gamma * linear, np.repeat(terms, each)])
 
-    def apply(self, matrix: Floats, rows: Rows) -> Floats:
-        """Return shape (len(rows), columns)."""
-        z: Floats = self.design.apply(matrix, rows)
+    def apply(self, matrix: Floats, rows: Rows, precise: bool = False) -> Floats:
+        """Return shape (len(rows), columns), in double precision if `precise`."""
+        z: Floats = self.design.apply(matrix, rows, np.float64 if precise else np.float32, precise)
         if self.kernel == "radial":
-            angles = z @ _normal(self.seed, self.design.width, self.components // 2) * math.sqrt(2 * self.gamma)
-            return np.hstack([np.cos(angles), np.sin(angles)]) * math.sqrt(2)
+            angles = z * math.sqrt(2 * self.gamma) @ _normal(self.seed, self.design.width, self.components // 2)
+            waves = np.empty((len(rows), 2, angles.shape[1]), np.float32)
+            np.cos(angles, out=waves[:, 0])
+            np.sin(angles, out=waves[:, 1])
+            waves *= math.sqrt(2)
+            return waves.reshape(len(rows), -1)
         columns = [z / self.design.sizes]
         if self.kernel == "polynomial":
             each = self.components // (self.degree - 1)
