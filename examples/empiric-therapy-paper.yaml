@@ -9,7 +9,6 @@ task:
     - values: [heart_rate, map, temperature, fio2, pao2, wbc, platelets, crp, creatinine, lactate, glucose, bilirubin]
       window: 24h
     - {values: [ventilated, dialysis], window: 24h, take: max, fill: normal}
-preparation: {complete_cases: true}
 models:
   boosting:
     kind: two-step
