@@ -91,8 +91,12 @@ def _check_agreement(site: Site, _: CountAgreement) -> Checks:
     yield bool(site.study.task and site.study.task.second_label), "a second label, which the study does not have"
 
 
-def check_training_split(_: Site, query: Any) -> Checks:
-    yield query.split in ("train", "development"), "the features of patients who are not trained on"
+def check_training_split(site: Site, query: Any) -> Checks:
+    """A study that trains nothing describes its test patients, who are all that it has."""
+    yield (
+        query.split in ("train", "development") or not site.study.trains,
+        "the features of patients who are not trained on",
+    )
 
 
 STEPS: Steps = {
