@@ -56,8 +56,11 @@ def compare(title: str, commands: dict[str, Command], repeats: int) -> None:
         print(f"  {name:32}{seconds:7.2f} s {seconds / medians[0][0]:6.2f}x {gigabytes:7.2f} GB", flush=True)
 
 
-def with_trees(study: Path, out: Path, **options: float) -> Path:
-    settings = yaml.safe_load(study.read_text(encoding="utf-8")) | {"models": {"trees": TREES | options}}
+def with_trees(study: Path, out: Path, report: str = "full", **options: float) -> Path:
+    settings = yaml.safe_load(study.read_text(encoding="utf-8")) | {
+        "models": {"trees": TREES | options},
+        "report": report,
+    }
     out.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
     return out
 
@@ -70,11 +73,13 @@ def simulate(study: Path, tables: Sequence[Path], run: Path, *extra: str) -> Com
 def physionet(source: Path, work: Path, repeats: int, plugin: Path | None) -> None:
     tables, run = [source / "A.parquet", source / "B.parquet"], work / "run"
     study = with_trees(source / "study.yaml", work / "study.yaml")
-    unsampled = with_trees(study, work / "unsampled.yaml", **NO_SAMPLING)
+    unsampled = with_trees(study, work / "unsampled.yaml", "brief", **NO_SAMPLING)
+    brief = with_trees(study, work / "brief.yaml", "brief")
     commands: dict[str, Command] = {
         "fedward simulate": simulate(study, tables, run),
         "fedward.simulate()": [sys.executable, "-c", API, study, run, *tables],
-        "fedward, sampling off": simulate(unsampled, tables, work / "unsampled"),
+        "fedward, brief report": simulate(brief, tables, work / "brief"),
+        "fedward, brief, sampling off": simulate(unsampled, tables, work / "unsampled"),
         "XGBoost, pooled": [sys.executable, PEER, "pooled", study, *tables],
         "XGBoost, pooled, same sampling": [sys.executable, PEER, "sampled", run / "study.yaml", *tables],
     }

@@ -5,27 +5,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedward_client.trees.counting import count_cells, count_nodes
 from fedward_client.trees.histogram import Sample, sum_level
 from fedward_shared.trees.binning import to_bins
 from fedward_shared.trees.partition import gather, partition
-from fedward_shared.trees.predictor import Margins
-from fedward_shared.trees.tree import Binning, Ensemble, Tree
+from fedward_shared.trees.predictor import Margins, sum_leaves
+from fedward_shared.trees.tree import Binning, Ensemble, Grove, Tree
 
 seeds = st.integers(0, 2**32)
 
 
-def random_splits(random, count, features):
-    splits, leaves = [], [0]
+def random_splits(random, count, features, roots=1):
+    splits, leaves = [], list(range(roots))
     for s in range(count):
         low = random.integers(1, 6)
         node = leaves.pop(random.integers(len(leaves)))
         splits.append((node, random.choice(features), low, random.choice([low, 255]), random.integers(2)))
-        leaves += [2 * s + 1, 2 * s + 2]
+        leaves += [roots + 2 * s, roots + 2 * s + 1]
     return np.array(splits, np.int64).reshape(-1, 5)
 
 
-def members(bins, splits):
-    nodes = [np.arange(bins.shape[1])]
+def members(bins, splits, roots=1):
+    nodes = [np.arange(bins.shape[1])] * roots
     for node, feature, low, high, missing_right in splits:
         right = np.array([missing_right if b == 0 else low <= b <= high for b in bins[feature, nodes[node]]], bool)
         nodes += [nodes[node][~right], nodes[node][right]]
@@ -81,6 +82,34 @@ def test_level_sums(seed, count, width, splits):
         for mine in (nodes[node] for node in wanted):
             expected += [values[mine][columns[j, rows[mine]] == b].sum() for j in features for b in range(6)]
     assert sum_level(sample, wanted, wanted, scale).tolist() == expected
+
+
+@given(seeds, st.sampled_from([1, 3, 600]), st.integers(0, 40), st.sampled_from([0, 1, 1500]))
+def test_leaves_of_a_grove_that_has_crossed_the_wire(seed, roots, count, rows):
+    random, binning = np.random.default_rng(seed), Binning(edges=[np.arange(1, 5)] * 3)
+    matrix, chosen = random.choice([np.nan, *range(5)], (3, rows)).astype(np.float32), np.arange(rows, dtype=np.uint32)
+    splits, values = random_splits(random, count, 3, roots), random.integers(9, size=(roots + 2 * count, 2))
+    grove = Grove.model_validate_json(Grove(roots=roots, splits=splits, values=values).model_dump_json())
+    expected = np.zeros((rows, 2))
+    for node, node_rows in enumerate(members(to_bins(matrix, chosen, binning), splits, roots)):
+        expected[node_rows] += values[node] * (node not in splits[:, 0])
+    assert (sum_leaves(binning, [grove], matrix, chosen) == expected.T).all()
+
+
+@given(seeds, st.integers(1, 200), st.integers(1, 5))
+def test_class_counts(seed, rows, nodes):
+    random, cells = np.random.default_rng(seed), np.array([3, 6, 2, 4])
+    bins, labels = random.integers(0, cells, (rows, 4)).astype(np.uint8), random.integers(0, 3, rows, np.uint8)
+    order, spans = np.sort(random.integers(0, rows, 99, np.uint32)), np.sort(random.integers(0, 100, (nodes, 2)))
+    patients, groups = np.arange(rows, dtype=np.uint32) // 3, [order[start:end] for start, end in spans]
+    expected = [[len(set(patients[mine])), *np.bincount(labels[mine], minlength=3)] for mine in groups]
+    assert count_nodes(order, spans, patients, labels, 3).T.tolist() == expected
+    features, starts, expected = random.integers(0, 4, (nodes, 2), np.uint16), np.full((nodes, 3), -1), []
+    for n, k in np.argwhere(random.random((nodes, 3)) < 0.7):
+        starts[n, k], mine = len(expected), groups[n][labels[groups[n]] == k]
+        expected += [(bins[mine, j] == b).sum() for j in features[n] for b in range(cells[j])]
+    count_cells(order, spans, bins, labels, features, cells, starts, counts := np.zeros(len(expected), np.int64))
+    assert counts.tolist() == expected
 
 
 @pytest.mark.parametrize("splits", [[[1, 0, 1, 1, 0]], [[0, 3, 1, 1, 0]], [[0, -1, 1, 1, 0]], [[0, 0, 1, 1, 0]] * 2])

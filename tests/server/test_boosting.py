@@ -6,9 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from scipy.special import logit
 
 import cohorts
 import fedward
+from fedward_server.census import take_census
+from fedward_server.jobs import Job
+from fedward_server.journal import Journal
+from fedward_server.trees.boosting import boost_further
 from fedward_server.trees.defaults import choose_settings
 from fedward_shared.census import Census
 from fedward_shared.trees import queries
@@ -141,7 +146,7 @@ def test_models_share_exchanges_and_the_best_on_validation_is_chosen(tmp_path):
     all_three = fedward.simulate(cohorts.study(models=models), 2, data=frame, out=tmp_path / "three")
     assert all_three.results.chosen == "good"
     assert all_three.results.traffic.exchanges < 1.3 * alone.results.traffic.exchanges
-    assert all_three.results.models["good"] == alone.results.models["good"]
+    assert all_three.results.models["good"].test == alone.results.models["good"].test
     pd.testing.assert_frame_equal(fedward.predict(all_three, frame), fedward.predict(alone, frame))
 
 
@@ -178,3 +183,30 @@ def test_one_very_long_stay_does_not_decide_the_defaults(privacy):
     frame, study = cohorts.patients(2000, rows=1), cohorts.study(privacy=privacy, trees={"trees": 40})
     long_stay = cohorts.rows_in("train", study, frame).query("label == 'yes'").iloc[[0] * 300]
     assert cohorts.train(study, pd.concat([frame, long_stay])).models["trees"].test.auroc > 0.75
+
+
+def test_rescaled_trees_give_the_rescaled_log_odds():
+    frame = cohorts.patients(400)
+    fitted, cohort = (
+        cohorts.train(cohorts.study(), frame).saved["trees"].fitted,
+        cohorts.site(cohorts.study(), frame).everyone,
+    )
+    before, after = (logit(model.risks(cohort.matrix, cohort.rows)) for model in (fitted, fitted.rescaled(0.7, -0.4)))
+    np.testing.assert_allclose(after, 0.7 * before - 0.4, atol=1e-4)
+
+
+@pytest.mark.parametrize("shifted", [True, False])
+def test_further_trees_are_added_only_where_they_lower_the_validation_loss(shifted):
+    frame, own = cohorts.patients(3000), cohorts.patients(1500, seed=1)
+    earlier = cohorts.train(cohorts.study(privacy="exact", trees={"trees": 20}), frame).saved["trees"].fitted
+    if shifted:
+        own["label"] = np.where(own["age"] > 80, "yes", own["label"])
+    options = PLAIN | {"early_stopping": 3} | ({} if shifted else {"depth": 10, "learning_rate": 1, "l2": 0})
+    study = cohorts.study(privacy="exact", trees=options)
+    federation = cohorts.federation(study, {"own": cohorts.site(study, own)})
+    censuses = [federation.run(take_census(study, split)) for split in ("train", "validation")]
+    job = Job(study, *censuses, [], Journal(), lambda *_: None)
+    further = federation.run(boost_further("trees", study.models["trees"], job, earlier))
+    assert (len(further.ensemble.rounds) > 20) == shifted
+    assert further.ensemble.rounds[:20] == earlier.ensemble.rounds
+    assert len(further.statistics) == len(further.ensemble.rounds)

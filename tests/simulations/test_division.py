@@ -10,6 +10,11 @@ from hypothesis import strategies as st
 import cohorts
 
 SAMPLING = {"row_sample": 0.8, "column_sample": 0.75, "small_gradient": 0.2, "early_stopping": 3, "depth": 4}
+MODELS = {
+    "trees": {"kind": "boosted-trees", "trees": 8, "learning_rate": 0.3, **SAMPLING},
+    "forest": {"kind": "random-forest", "trees": 10, "row_sample": 0.7, "rows_per_class": 200},
+    "tree": {"kind": "decision-tree"},
+}
 
 
 @cache
@@ -18,7 +23,8 @@ def pooled(classes, patient):
     frame.loc[frame["id"] < "p00060", "lactate"] = np.nan
     if not patient:  # Equal rows at two sites could not be told apart by their occurrence number.
         frame = frame.drop(columns="id").drop_duplicates().assign(id=frame["id"])
-    study = cohorts.study(classes, patient=patient, privacy="exact", trees=SAMPLING)
+    settings = {"models": MODELS, "preparation": {"anomaly_score": patient is None}, "report": "brief"}
+    study = cohorts.study(classes, patient=patient, privacy="exact", **settings)
     return frame, study, cohorts.train(study, frame)
 
 
@@ -48,6 +54,7 @@ def test_model_is_byte_identical_for_1_2_and_7_sites(classes, patient, seed, sha
     shuffled = frame.sample(frac=1, random_state=random)[random.permutation(frame.columns)]
     first = shuffled["id"].isin(random.choice(frame["id"].unique(), int(share * 300), replace=False))
     assert expected.models["trees"].facts["trees"] > 1
+    assert all(model.facts["gain"] for model in expected.models.values())
     for sites in ([shuffled], [shuffled[first], shuffled[~first]], awkward_sites(shuffled, random)):
         outcome = cohorts.train(study, *sites)
         assert cohorts.model_files(outcome) == cohorts.model_files(expected)

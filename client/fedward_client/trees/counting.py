@@ -19,7 +19,7 @@ def draw_rows(site: Site, query: CountLevel) -> tuple[Rows, Ints]:
     chances = np.array(draw.chances)[cohort.labels]
     if site.study.privacy == "guarded":
         stays = site.cached(("rows of the class", draw.split), lambda: _rows_of_the_class(cohort))
-        chances *= np.minimum(PATIENT_CAP * np.array(draw.patient_rows)[cohort.labels] / stays, 1)
+        chances = np.minimum(PATIENT_CAP * draw.noises[cohort.labels] / stays, chances)
     # Copies of a row are drawn one by one, as the noise assumes.
     keys = site.cached(("distinct keys", draw.split), lambda: combine(cohort.keys, occurrences(cohort.keys)))
     return _draw(keys, (chances * 2**63).astype(np.uint64), query.first_tree, query.trees)

@@ -98,7 +98,7 @@ def choose_forest(options: RandomForest | DecisionTree, study: Study, census: Ce
         depth=[6, 8, 12, 14, 16, 16][size],
         bins=[8, 8, 16, 16, 32, 32][size],
         min_leaf=1,
-        smoothing=2,
+        smoothing=[2, 2, 5, 10, 10, 10][size],
         row_sample=[1, 1, 0.8, 0.632, 0.632, 0.632][size],
         rows_per_class=30_000,
         column_sample=round(_features(study) ** -0.5, 4),

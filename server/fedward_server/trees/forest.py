@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedward_server.evaluation import mean_risk_and_brier
 from fedward_server.jobs import Job
-from fedward_server.steps import Step, ask
+from fedward_server.steps import Step, ask, together
 from fedward_server.trees.binning import choose_bins, usable_features
 from fedward_server.trees.classes import Classes
 from fedward_server.trees.defaults import choose_forest
 from fedward_server.trees.grower import Grower
+from fedward_shared.arrays import Doubles
 from fedward_shared.fitted import UseModel
 from fedward_shared.query import Wire
 from fedward_shared.secure_sum.protocol import MAX_PAYLOAD
@@ -57,4 +59,24 @@ def grow_forest(name: str, options: RandomForest | DecisionTree, job: Job) -> St
         job.progress(name, trees.stop, settings.trees)
     forest = Forest(binning=binning, groves=tuple(round_.grove for round_ in rounds))
     yield from ask(UseModel(model=name, fitted=forest))
+    if chances.min() < settings.row_sample:
+        forest = yield from _recentre(name, forest, job)
+        yield from ask(UseModel(model=name, fitted=forest))
     return forest.model_copy(update={"statistics": tuple(round_.statistics for round_ in rounds)})
+
+
+def _recentre(name: str, forest: Forest, job: Job) -> Step[Forest]:
+    """Move the mean risks back to the true rates. Where few of a class are drawn, leaves that lack it overstate."""
+    training, outcomes, trees = job.training, job.study.layout.outcomes, sum(grove.roots for grove in forest.groves)
+    found = yield from together(mean_risk_and_brier(name, training, k) for k in range(len(outcomes)))
+
+    def of_all_classes(risks: Doubles) -> Doubles:
+        return risks if len(outcomes) > 1 else np.hstack([np.maximum(1 - risks, 0), risks])
+
+    weights = training.class_rows / np.maximum(of_all_classes(np.array([mean for mean, _ in found])), 1e-9)
+    groves = []
+    for grove in forest.groves:
+        shares = of_all_classes(grove.values.reshape(grove.nodes, -1) * np.float64(trees)) * weights
+        values = shares[:, outcomes] / (trees * shares.sum(axis=1, keepdims=True))
+        groves.append(Grove(roots=grove.roots, splits=grove.splits, values=values))
+    return Forest(binning=forest.binning, groves=tuple(groves))

@@ -79,7 +79,7 @@ class Grower:
             choices = best_splits(frontier, least, self.cells, self.categorical, float(self.l2))
             if not len(places := np.flatnonzero(choices.gains)):
                 break
-            parents = Parents(frontier, places, Choices(*(part[places] for part in choices)), least[places])
+            parents = Parents(frontier, places, Choices._make(part[places] for part in choices), least[places])
             splits, first = np.concatenate([splits, parents.choices.splits]), first + len(stands)
             level = yield from tally.children(splits, parents, depth < self.depth)
             stands = (np.minimum(level.patients[::2], level.patients[1::2]) >= self.fewest).repeat(2)
@@ -96,5 +96,5 @@ def _pruned(splits: Ints, sums: Doubles, gains: Doubles, kept_by_level: list[Boo
     splits, node_gains = splits[stands], np.zeros(np.count_nonzero(kept))
     splits[:, NODE] = (np.cumsum(kept) - 1)[splits[:, NODE]]
     node_gains[splits[:, NODE]] = gains[stands]
-    levels = accumulate((np.count_nonzero(level) // 2 for level in kept_by_level[1:]), initial=0)
+    levels = accumulate((int(level.sum()) // 2 for level in kept_by_level[1:]), initial=0)
     return Grown(splits, sums[kept], node_gains, list(levels))

@@ -70,7 +70,7 @@ def sum_leaves(binning: Binning, groves: Sequence[Grove], matrix: Floats, rows: 
         leaves = np.delete(np.arange(grove.nodes), grove.splits[:, NODE])
         for start in range(0, len(rows), step):
             block = np.arange(start, min(start + step, len(rows)), dtype=np.uint32)
-            order, spans = np.tile(block, grove.roots), (np.arange(grove.roots)[:, None] + [0, 1]) * len(block)
+            order, spans = np.tile(block, grove.roots), np.add.outer(range(grove.roots), [0, 1]) * len(block)
             _add_leaves(order, partition(bins, places, order, spans, grove.splits, grove.roots), leaves, values, sums)
     return sums.T
 

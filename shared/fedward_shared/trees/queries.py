@@ -105,7 +105,7 @@ class Draw(Wire):
     @property
     def noises(self) -> Doubles:
         """The size of one patient in the sample: a drawn row, and those drawn of its patient's other rows."""
-        return 1 + np.array(self.chances) * (np.array(self.patient_rows) - 1)
+        return np.array([1 + chance * (rows - 1) for chance, rows in zip(self.chances, self.patient_rows, strict=True)])
 
     def units(self, rows: int) -> Units:
         return Units.of(rows, float(self.noises.max()), 1)
