@@ -4,6 +4,7 @@ import hmac
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import numpy as np
 from pydantic import ConfigDict
@@ -58,6 +59,26 @@ class _Saved(Wire):
     reply: bytes
 
 
+class _Asked:
+    """A query, with what follows from it alone."""
+
+    def __init__(self, query: Query) -> None:
+        self.query, self.parts, self.words = query, query.parts(), word_count(query)
+        self.size, self.noised = query.size, any(part.noise for part in self.parts)
+        self.private = query if isinstance(query, PrivateQuery) else None
+        self.about = query.model if isinstance(query, ModelQuery) and not query.brings_model else None
+
+    @cached_property
+    def question(self) -> bytes:
+        return self.query.model_dump_json(exclude={"model", "view"}).encode()
+
+
+@lru_cache(maxsize=1)
+def _read(payload: bytes) -> list[_Asked]:
+    """The sites of a simulation all get the same bytes, and no step changes a query, so they read them once."""
+    return [_Asked(query) for query in QUERIES.validate_json(payload[NUMBER_BYTES:])]
+
+
 class Gate:
     """A hospital's gate has a `scope` and a `ledger`. A simulated site's answers anything, and keeps no account."""
 
@@ -105,18 +126,17 @@ class Gate:
 
     def sum(self, payload: bytes) -> bytes:
         """Answer an exchange. Two answers under one mask would give away their difference, so numbers must rise."""
-        masks, number = self._started(), payload[:NUMBER_BYTES]
-        queries = QUERIES.validate_json(payload[NUMBER_BYTES:])
+        masks, number, asked = self._started(), payload[:NUMBER_BYTES], _read(payload)
         if payload != self._request:
             if number <= self._request[:NUMBER_BYTES]:
                 raise RefusedError(Refusal.NUMBER_USED)
-            if 8 * sum(map(word_count, queries)) > MAX_PAYLOAD:
+            if 8 * sum(one.words for one in asked) > MAX_PAYLOAD:
                 raise RefusedError(Refusal.OUTSIDE, "The reply would be beyond the size limit.")
-            words = np.concatenate([self._release(query) for query in queries])
+            words = np.concatenate([self._release(one) for one in asked])
             masks.apply(int.from_bytes(number), words)
             self._request, self._reply = payload, words.tobytes()
         if self._ledger:
-            self._ledger.add("sums", self._reply, masks.offer.key, int.from_bytes(number), queries)
+            self._ledger.add("sums", self._reply, masks.offer.key, int.from_bytes(number), [one.query for one in asked])
         return self._reply
 
     def records_token(self, context: str) -> str:
@@ -149,7 +169,7 @@ class Gate:
         if saved.offers:
             self.keys(saved.offers)
         for query in QUERIES.validate_json(saved.lasting):
-            self._release(query)
+            self._release(_Asked(query))
         self._request, self._reply = saved.request, saved.reply
 
     def _start(self, secret: bytes = b"") -> Masks:
@@ -163,25 +183,26 @@ class Gate:
             raise RefusedError(Refusal.KEYS)
         return self._masks
 
-    def _release(self, query: Query) -> Ints:
+    def _release(self, asked: _Asked) -> Ints:
+        query = asked.query
         if self._scope:
             self._scope.check(query)
-        privacy, site, parts = self._site.study.privacy, self._site.view(query.view), query.parts()
-        if parts and isinstance(query, PrivateQuery) != isinstance(privacy, Guarantee):
+        privacy, site = self._site.study.privacy, self._site.view(query.view)
+        if asked.parts and (asked.private is None) != isinstance(privacy, str):
             raise RefusedError(Refusal.OUTSIDE, f"A query ({type(query).__name__}) is not for this privacy level.")
         values = answer(self._site, query)
         if query.lasting:
             self._remember(query)
-        if len(values) != sum(part.length for part in parts):
+        if len(values) != asked.size:
             raise ValueError(f"the answer to {type(query).__name__} has another size than the query declares")
         if not len(values):
             return values
-        if isinstance(query, PrivateQuery) and isinstance(privacy, Guarantee):
-            key = hmac.digest(self._noise_key(site, query), self._account.run.encode(), "sha256")
-            self._account.charge(key, query.split, cost := query.share * privacy.rho, privacy.rho)
+        if asked.private and isinstance(privacy, Guarantee):
+            key = hmac.digest(self._noise_key(site, asked), self._account.run.encode(), "sha256")
+            self._account.charge(key, asked.private.split, cost := asked.private.share * privacy.rho, privacy.rho)
             values += discrete_gaussian(len(values), UNIT * deviation(cost) / math.sqrt(len(self._roster)), key)
-        elif privacy == "guarded" and any(part.noise for part in parts):
-            add_noise(values, parts, self._noise_key(site, query), len(self._roster))
+        elif privacy == "guarded" and asked.noised:
+            add_noise(values, asked.parts, self._noise_key(site, asked), len(self._roster))
         limit = query.limit(len(self._roster), len(site.everyone.rows))
         if values.max() > limit or values.min() < -limit:
             raise RefusedError(Refusal.RANGE)
@@ -195,11 +216,10 @@ class Gate:
         else:
             self._lasting.append(query)
 
-    def _noise_key(self, site: Site, query: Query) -> bytes:
+    def _noise_key(self, site: Site, asked: _Asked) -> bytes:
         """The same question about the same data and model gets the same noise, so asking again teaches nothing."""
-        model = site.models[query.model].digest if isinstance(query, ModelQuery) and not query.brings_model else b""
-        question = query.model_dump_json(exclude={"model", "view"}).encode()
-        return hmac.digest(self._identity.noise_secret, site.fingerprint + model + question, "sha256")
+        model = b"" if asked.about is None else site.models[asked.about].digest
+        return hmac.digest(self._identity.noise_secret, site.fingerprint + model + asked.question, "sha256")
 
 
 def _place(query: Query) -> tuple[str, ...]:

@@ -14,6 +14,8 @@ from fedward_shared.arrays import Ints
 from fedward_shared.secure_sum.protocol import MaskKey, Refusal, RefusedError
 
 MAX_NEIGHBOURS = 8
+_PIECE = 8192  # Words. A mask is made in pieces that stay in the processor's cache.
+_ZEROS, _FIRST_BLOCK = memoryview(bytes(8 * _PIECE)), modes.CTR(bytes(16))
 
 Roster = Mapping[str, EllipticCurvePublicKey]
 
@@ -22,11 +24,18 @@ class Stream:
     """Unpredictable bytes from AES-CTR: a separate stream for each key and number."""
 
     def __init__(self, key: bytes) -> None:
-        self._cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
+        self._cipher = Cipher(algorithms.AES(key), _FIRST_BLOCK).encryptor()
 
     def read(self, number: int, size: int) -> bytes:
-        self._cipher.reset_nonce(number.to_bytes(8) + bytes(8))
+        self.start(number)
         return self._cipher.update(bytes(size))
+
+    def start(self, number: int) -> None:
+        self._cipher.reset_nonce(number.to_bytes(8) + bytes(8))
+
+    def fill(self, piece: memoryview) -> None:
+        """Write the next bytes of the stream that was started."""
+        self._cipher.update_into(_ZEROS[: len(piece)], piece)
 
 
 def neighbours(site: str, roster: Sequence[str]) -> set[str]:
@@ -73,6 +82,11 @@ class Masks:
         """Mask in place. Of each pair, one site adds the stream and the other takes it away, modulo 2**64."""
         if self._streams is None:
             raise RefusedError(Refusal.KEYS)
-        for name, stream in self._streams.items():
-            mask = np.frombuffer(stream.read(exchange, words.nbytes), "<i8")
-            (np.add if self._site < name else np.subtract)(words, mask, out=words)
+        for stream in self._streams.values():
+            stream.start(exchange)
+        for start in range(0, len(words), _PIECE):
+            piece = words[start : start + _PIECE]
+            mask = np.frombuffer(room := memoryview(bytearray(piece.nbytes)), "<i8")
+            for name, stream in self._streams.items():
+                stream.fill(room)
+                (np.add if self._site < name else np.subtract)(piece, mask, piece)
