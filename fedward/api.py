@@ -78,7 +78,7 @@ def simulate(
     """Train a federation on this machine, and write its run folder to `out`.
 
     Give either `sites`, a table for each site's name, or `data`, one table that `split` divides among a number of
-    `sites`. `baselines` adds XGBoost on the pooled rows and on each site's alone. `site_reports` is a folder, apart
+    `sites`. `baselines` adds the same kind, pooled and at each site alone. `site_reports` is a folder, apart
     from the run's, for each site's own report and models.
     """
     from fedward.own_reports import simulated_reports
@@ -107,7 +107,7 @@ def simulate(
         if baselines:
             from fedward_simulations.baselines import train_baselines
 
-            others = train_baselines(outcome, cases, advance)
+            others = train_baselines(outcome, cases, advance, study)
         results = gather(outcome, list(cases), traffic, others)
         write_run(folder, outcome, results, overwrite)
         if own:

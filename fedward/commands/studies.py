@@ -47,10 +47,10 @@ def simulate(
     data: Annotated[Path | None, Option("--data", metavar="DATA", help="One table, to divide by --split.")] = None,
     split: Annotated[
         str | None,
-        Option(metavar="HOW", help="iid (the default), label:ALPHA, size:ALPHA, feature:NAME or column:NAME."),
+        Option(metavar="HOW", help="iid (the default), label:ALPHA, size:ALPHA, feature:NAME, time or column:NAME."),
     ] = None,
     sites: Annotated[int | None, Option(metavar="N", help="How many sites --split makes (5 by default).")] = None,
-    baselines: Annotated[bool, Option("--baselines", help="Add XGBoost, pooled and at each site alone.")] = False,
+    baselines: Annotated[bool, Option("--baselines", help="Add the model, pooled and at each site alone.")] = False,
     site_reports: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each site's own report and models, in DIR/SITE.")
     ] = None,

@@ -22,7 +22,7 @@ def outcome_views(study: Study) -> Step[list[OneOutcome]]:
 
 def join_outcomes(study: Study, outcomes: dict[str, Outcome], existing: dict[str, Model]) -> Outcome:
     first, *_ = parts = list(outcomes.values())
-    models = {name: _summed_up([part.models[name] for part in parts]) for name in first.models}
+    models = {name: summed_up([part.models[name] for part in parts]) for name in first.models}
     rivals = {name: models[name].validation_score or 0 for name in study.to_train if study.models[name].federated}
     return Outcome(
         splits=max(parts, key=lambda part: sum(split.rows for split in part.splits.values())).splits,
@@ -48,7 +48,7 @@ def _joined(by_outcome: dict[str, dict[str, Model]]) -> dict[str, Model]:
     }
 
 
-def _summed_up(parts: list[ModelResults]) -> ModelResults:
+def summed_up(parts: list[ModelResults]) -> ModelResults:
     scores = [part.validation_score for part in parts if part.validation_score is not None]
     tests = [part.test for part in parts if part.test]
     return ModelResults(

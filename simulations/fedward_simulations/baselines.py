@@ -1,103 +1,80 @@
-"""XGBoost on the pooled rows and on each site's alone, which only a simulation can train and compare."""
+"""The chosen kind of model on the pooled rows and on each site's alone, which only a simulation can train."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
-import xgboost
 
 from fedward_client.cases import Cases
-from fedward_client.site import Site
-from fedward_client.steps import answer
-from fedward_server.census import take_census
-from fedward_server.evaluation import evaluate
-from fedward_server.results import ModelResults, Outcome, Progress
-from fedward_server.steps import Step, drive
-from fedward_shared.arrays import Floats
-from fedward_shared.query import Split
+from fedward_server.outcomes import summed_up
+from fedward_server.results import Evaluation, ModelResults, Outcome, Progress
+from fedward_shared.errors import FedwardError
+from fedward_shared.options import Options
 from fedward_shared.study import Study
 from fedward_shared.trees.options import BoostedTrees
+from fedward_shared.views import Fold, Folds, HeldOut
+from fedward_simulations.arms.consortium import Consortium, Test
+from fedward_simulations.arms.references import Reference, train_on, train_single
 
-T = TypeVar("T")
+log = logging.getLogger(__name__)
 POOLED = "XGBoost, pooled"
 
 
-@dataclass(frozen=True)
-class _TestRisks:
-    digest: bytes
-    values: Floats
-
-    def risks(self, split: Split) -> Floats:
-        return self.values
-
-
 def train_baselines(
-    outcome: Outcome, cases: Mapping[str, Cases], progress: Progress, alone: bool = True
+    outcome: Outcome, cases: Mapping[str, Cases], progress: Progress, proposed: Study | None = None, alone: bool = True
 ) -> dict[str, ModelResults]:
-    """Each uses the chosen model's settings and patients, and is tested on all sites' test patients, without noise."""
-    options = outcome.study.models[outcome.chosen]
-    if "test" not in outcome.splits or not isinstance(options, BoostedTrees):
+    """Each is validated as the study's models were, on all sites' patients, and without noise.
+
+    The options that the `proposed` study left open are chosen for each baseline's own patients.
+    """
+    study, chosen = outcome.study, outcome.chosen
+    if chosen not in study.to_train:
+        log.warning("There are no baselines, since the study trains no model.")
         return {}
-    study = outcome.study.model_copy(update={"privacy": "exact"})
-    sites = {name: Site(study, site_cases) for name, site_cases in cases.items()}
-    everyone = list(sites.values())
-    census = _in_the_clear(take_census(study, "test"), everyone)
-    tests = [_matrix(study, [site], "test") for site in everyone]
-    arms = {POOLED: everyone} | {
-        f"XGBoost, {name} alone": [site] for name, site in sites.items() if alone and len(sites) > 1
-    }
-    results = {}
-    for done, (name, members) in enumerate(arms.items()):
-        progress("XGBoost baselines", done, len(arms))
-        if booster := _train(study, options, members, "train" in outcome.splits):
-            for site, test in zip(everyone, tests, strict=True):
-                risks = (
-                    booster.predict(test, strict_shape=True)
-                    if test
-                    else np.empty((0, len(study.layout.outcomes)), np.float32)
-                )
-                site.models[name] = _TestRisks(name.encode(), np.ascontiguousarray(risks.T))
-            figures = _in_the_clear(evaluate(name, study, census), everyone)
-            results[name] = ModelResults(kind="xgboost", facts={"trees": booster.num_boosted_rounds()}, test=figures)
-    progress("XGBoost baselines", len(arms), len(arms))
-    return results
+    options = (proposed or study).models[chosen]
+    title = "XGBoost" if isinstance(options, BoostedTrees) else chosen
+    arms: dict[str, tuple[Options, str | None]] = {f"{title}, pooled": (options, None)}
+    arms.setdefault(POOLED, (BoostedTrees(kind="boosted-trees"), None))
+    if alone and len(cases) > 1:
+        arms |= {f"{title}, {site} alone": (options, site) for site, own in cases.items() if len(own.labels)}
+    parts: dict[str, list[ModelResults]] = {name: [] for name in arms}
+    consortia = Consortium.by_outcome(study, cases).values()
+    for number, consortium in enumerate(consortia):
+        for done, (name, arm) in enumerate(arms.items()):
+            progress("Baselines", number * len(arms) + done, len(consortia) * len(arms))
+            try:
+                parts[name].append(_validate(consortium, *arm))
+            except FedwardError as error:
+                log.warning("The baseline '%s' is left out. %s", name, error)
+    progress("Baselines", len(consortia) * len(arms), len(consortia) * len(arms))
+    complete = {name: own for name, own in parts.items() if len(own) == len(consortia)}
+    return {name: summed_up(own) if study.outcome_names else own[0] for name, own in complete.items()}
 
 
-def _in_the_clear(step: Step[T], sites: Sequence[Site]) -> T:
-    return drive(step, lambda queries: [np.sum([answer(site, query) for site in sites], axis=0) for query in queries])
+def _train(options: Options, site: str | None, consortium: Consortium) -> Reference:
+    if site is None:
+        return Reference(train_on(consortium.pooled, options))
+    return train_single(consortium.sites[site], options)
 
 
-def _matrix(study: Study, sites: Sequence[Site], split: Split) -> xgboost.DMatrix | None:
-    cohorts = [site.cohort(split) for site in sites]
-    labels = np.concatenate([cohort.labels for cohort in cohorts])
-    if not len(labels):
-        return None
-    values = np.concatenate([cohort.matrix.take(cohort.rows, axis=1) for cohort in cohorts], axis=1)
-    kinds = ["c" if feature.categories else "q" for feature in study.layout.features.values()]
-    return xgboost.DMatrix(values.T, labels, feature_types=kinds, enable_categorical=True)
+def _validate(consortium: Consortium, options: Options, site: str | None) -> ModelResults:
+    study, train = consortium.study, partial(_train, options, site)
+    validation, (fitted, note) = study.validation, train(consortium)
+    repeats = [consortium.after(Folds(repeat=number)) for number in range(validation.repeats * bool(validation.folds))]
+    held_out = [name for name in consortium.sites if validation.leave_site_out and name != site]
+    # A single site's model has seen no other site, so holding one out changes nothing in it.
+    same: Callable[[Consortium], Reference] = lambda _: Reference(fitted)  # noqa: E731
+    return ModelResults(
+        kind="xgboost" if isinstance(options, BoostedTrees) else options.kind,
+        facts={"notes": [note]} if note else {k: v for k, v in fitted.facts(study.layout).items() if k == "trees"},
+        test=_tested([consortium], same) if validation.test_fraction else None,
+        cross_validation=[_tested([r.after(Fold(number=n)) for n in range(validation.folds)], train) for r in repeats],
+        held_out={name: _tested([consortium.after(HeldOut(site=name))], same if site else train) for name in held_out},
+    )
 
 
-def _train(study: Study, options: BoostedTrees, sites: Sequence[Site], validated: bool) -> xgboost.Booster | None:
-    """Returns None for a site that has no training patient."""
-    if (training := _matrix(study, sites, "train" if validated else "development")) is None:
-        return None
-    parameters: dict[str, Any] = {
-        "objective": "binary:logistic",
-        "max_depth": options.depth,
-        "eta": options.learning_rate,
-        "max_bin": options.bins,
-        "lambda": options.l2,
-        "min_child_weight": options.min_child_weight,
-        "subsample": options.row_sample,
-        "colsample_bytree": options.column_sample,
-        "seed": study.seed,
-    }
-    if study.layout.classes:
-        parameters |= {"objective": "multi:softprob", "num_class": len(study.layout.classes)}
-    else:  # XGBoost's own estimate is 0 or 1 at a site with one class, which it then refuses.
-        parameters["base_score"] = (training.get_label().sum() + 0.5) / (training.num_row() + 1)
-    validation = _matrix(study, sites, "validation") if options.early_stopping else None
-    stopping = xgboost.callback.EarlyStopping(rounds=options.early_stopping or 0, save_best=True)
-    watch: dict[str, Any] = {"evals": [(validation, "validation")], "callbacks": [stopping]} if validation else {}
-    return xgboost.train(parameters, training, options.trees or 0, verbose_eval=False, **watch)
+def _tested(divisions: list[Consortium], train: Callable[[Consortium], Reference]) -> Evaluation:
+    """Train in each division, and measure the risks of all their test patients together."""
+    risks = np.hstack([own.risks(train(own).fitted) for own in divisions])
+    return Test(divisions[0].study, [own.pooled.cohort("test") for own in divisions]).evaluate("baseline", risks)

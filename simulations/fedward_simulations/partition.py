@@ -30,6 +30,7 @@ def partition(study: Study, data: Data, cases: Cases, split: str, sites: int | N
         count = DEFAULT_SITES if sites is None else sites
         if not 1 <= count <= MAX_SITES:
             raise FedwardError(f"--sites {count}: give a number from 1 to {MAX_SITES}.")
+        cases = cases.within(study.period)  # Otherwise a split by time could leave whole sites outside it.
         names, places = [f"site-{i + 1}" for i in range(count)], _by_draw(cases, study, split, count)
     inside = cases.in_period(study.period)
     return {name: cases.take(np.flatnonzero(inside & (places == i))) for i, name in enumerate(names)}
@@ -73,8 +74,14 @@ def _by_draw(cases: Cases, study: Study, split: str, sites: int) -> Ints:
         highest = np.full(len(keys), np.nan, np.float32)
         np.fmax.at(highest, patient, cases.matrix[names.index(fold(argument))])
         _deal(places, order[np.argsort(highest[order], kind="stable")], even)
+    elif split == "time":
+        if "times" not in cases.extras or cases.shifted_dates:
+            raise FedwardError("--split time: it needs each case's true time. Name that column as `time` in the study.")
+        arrivals = np.full(len(keys), np.iinfo(np.int64).max)
+        np.minimum.at(arrivals, patient, cases.extras["times"].view(np.int64))
+        _deal(places, order[np.argsort(arrivals[order], kind="stable")], even)
     else:
-        raise FedwardError(f"--split {split}: use iid, label:ALPHA, size:ALPHA, feature:NAME or column:NAME.")
+        raise FedwardError(f"--split {split}: use iid, label:ALPHA, size:ALPHA, feature:NAME, time or column:NAME.")
     return places[patient]
 
 

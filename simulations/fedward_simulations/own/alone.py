@@ -1,5 +1,6 @@
 """Running a coordinator's step at a single site."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -32,14 +33,14 @@ def questions(study: Study, cases: Cases) -> dict[str, Site]:
     plain = study.validation.model_copy(update={"folds": 0, "repeats": 1, "leave_site_out": False})
     site = Site(study.model_copy(update={"privacy": "exact", "validation": plain}), cases)
     if isinstance(study.task, EmpiricTherapy) and study.task.classes:
-        site = _in(site, FirstChoices(classes=study.task.classes))
+        site = opened(site, FirstChoices(classes=study.task.classes))
     if study.preparation.pooled_classes:
-        site = _in(site, PooledClasses(classes=study.preparation.pooled_classes))
-    views = {name: _in(site, OneOutcome(outcome=name, left_out=0)) for name in study.outcome_names}
+        site = opened(site, PooledClasses(classes=study.preparation.pooled_classes))
+    views = {name: opened(site, OneOutcome(outcome=name, left_out=0)) for name in study.outcome_names}
     return views or {study.layout.label: site}
 
 
-def _in(site: Site, change: Change) -> Site:
+def opened(site: Site, change: Change) -> Site:
     view: Site = STEPS[type(change)](site, change)
     return view
 
@@ -51,6 +52,6 @@ def testing(site: Site, cohort: Cohort) -> Site:
     return own
 
 
-def joined(study: Study, parts: dict[str, Fitted]) -> Fitted:
+def joined(study: Study, parts: Mapping[str, Fitted]) -> Fitted:
     """Return one model from a model for each of the `questions`."""
     return Several(parts=parts) if study.outcome_names else next(iter(parts.values()))

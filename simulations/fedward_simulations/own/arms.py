@@ -94,7 +94,7 @@ def site_arms(federated: Federated, cases: Cases) -> Arms:
         arms: dict[Arm, Fitted] = {"federated": part_for(site.study, model.fitted)}
         no_local = None
         try:
-            local[outcome] = _train_alone(site, name)
+            local[outcome] = train_alone(site, name)
             arms["local"] = local[outcome].models[name].fitted
         except FedwardError as error:
             no_local = str(error)
@@ -122,7 +122,8 @@ def site_arms(federated: Federated, cases: Cases) -> Arms:
     return Arms(models, outcomes, sites, saw_validation)
 
 
-def _train_alone(site: Site, name: str) -> Division:
+def train_alone(site: Site, name: str, final: bool = True) -> Division:
+    """Only a `final` model gets a threshold."""
     study = site.study
     if name not in study.to_train:
         raise FedwardError("The study trained no model.")
@@ -130,7 +131,7 @@ def _train_alone(site: Site, name: str) -> Division:
         raise FedwardError(f"The site's training patients do not include {_FEWEST} each of two classes.")
     settled = settle(study.models[name], study, alone(take_census(study, "development"), site))
     study = study.model_copy(update={"models": {name: settled}})
-    return alone(train_division(study, Journal(), lambda *_: None, final=True), site)
+    return alone(train_division(study, Journal(), lambda *_: None, final), site)
 
 
 def _test(site: Site, arms: dict[Arm, Fitted], no_local: str | None, own: Personalised) -> Compared:

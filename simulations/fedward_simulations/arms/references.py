@@ -1,0 +1,45 @@
+"""A model trained in one place: on all sites' patients pooled, or on one site's alone."""
+
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from fedward_client.site import Site
+from fedward_shared.combined import Constant
+from fedward_shared.errors import FedwardError
+from fedward_shared.fitted import Fitted
+from fedward_shared.options import Options
+from fedward_shared.trees.options import BoostedTrees
+from fedward_simulations.arms.peer import XGBoost
+from fedward_simulations.own.arms import train_alone
+
+
+class Reference(NamedTuple):
+    """`note` says why a site has only the shares of its classes for a model."""
+
+    fitted: Fitted
+    note: str | None = None
+
+
+def in_one_place(options: Options) -> Options:
+    """Boosted trees are XGBoost's, which is what someone with the rows would use. Other kinds are Fedward's."""
+    return XGBoost(**dict(options)) if isinstance(options, BoostedTrees) else options
+
+
+def train_on(site: Site, options: Options) -> Fitted:
+    """Open options are chosen for these patients, and a grid is tuned on their own validation patients."""
+    own = copy(site)
+    own.study, own.models = site.study.model_copy(update={"models": {"model": in_one_place(options)}}), {}
+    return train_alone(own, "model", final=False).models["model"].fitted
+
+
+def train_single(site: Site, options: Options) -> Reference:
+    """A site that cannot train still counts, or the average site would look better off than it is."""
+    try:
+        return Reference(train_on(site, options))
+    except FedwardError as error:
+        layout = site.study.layout
+        rows = np.bincount(site.cohort("development").labels, minlength=len(layout.class_names)) + 0.5
+        shares = Constant(shares=(rows / rows.sum())[list(layout.outcomes)].tolist())
+        return Reference(shares, f"It gives everyone the same risk. {error}")
