@@ -1,14 +1,16 @@
 """Site steps that sum the columns of a design, and the blur that keeps a row out of their cross-products."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedward_client.cases import Cohort
 from fedward_client.counts import check_training_split, one_row_each
 from fedward_client.hashing import salted
 from fedward_client.site import Checks, Site, Steps
-from fedward_shared.arrays import Doubles, Floats, Ints, Keys
+from fedward_shared.arrays import Floats, Ints, Keys
 from fedward_shared.design import BLUR, COARSE, FINE, VALUE, ColumnSums, CrossProducts, Design, batches
 
 
@@ -41,7 +43,7 @@ def sum_cross_products(site: Site, query: CrossProducts) -> Ints:
     return np.rint(total[np.triu_indices(len(total))] * query.scale).astype(np.int64)
 
 
-def with_ones(z: Doubles) -> Doubles:
+def with_ones(z: NDArray[Any]) -> NDArray[Any]:
     return np.hstack([z, np.ones((len(z), 1), z.dtype)])
 
 
@@ -68,7 +70,8 @@ def blur(patients: Keys, columns: Keys, pooled_patients: int) -> Floats:
     same difference also picks up a little of every other patient's row, and always the same little.
     """
     draws = np.multiply.outer(patients | np.uint64(1), columns | np.uint64(1)).view(np.int32)[:, 1::2]
-    return draws.astype(np.float32) * np.float32(math.sqrt(3 * blur_variance(pooled_patients)) / 2**31)
+    shifts: Floats = draws.astype(np.float32) * np.float32(math.sqrt(3 * blur_variance(pooled_patients)) / 2**31)
+    return shifts
 
 
 def _check_columns(site: Site, query: ColumnSums) -> Checks:

@@ -109,7 +109,7 @@ def _from_scikit_learn(options: Any, seed: int, rows: int) -> Any:
                 criterion="entropy", min_samples_leaf=options.min_leaf_rows, ccp_alpha=options.pruning / rows
             )
             scorer = AdaBoostClassifier(tree, n_estimators=options.trees, random_state=seed)
-    # The sites' risks are evaluated together, so scores must be on one scale. Folds are runs of rows, and so of patients.
+    # The sites' risks are evaluated together, so scores need one scale. Folds are runs of rows, and so of patients.
     return CalibratedClassifierCV(scorer, cv=_FOLDS, ensemble=False)
 
 

@@ -66,7 +66,7 @@ class AdaBoost(LocalOptions):
 
 
 class C5(LocalOptions):
-    """Boosted, pruned trees that split by entropy. `trees` is what C5.0 calls trials, and `pruning` the bits a leaf must save."""
+    """Boosted entropy trees. `trees` is what C5.0 calls trials, and `pruning` the bits a leaf must save."""
 
     kind: Literal["c5"]
     trees: Number = 10
@@ -98,7 +98,7 @@ class CatBoost(Extra):
 
 
 class FitLocally(ModelQuery):
-    """Fit the study's model to your own split. `shares` are the classes' in the consortium, for a site with few rows."""
+    """Each site fits the model to its own split. `shares` are the consortium's classes', for a site with few rows."""
 
     type: Literal["fit-locally"] = "fit-locally"
     lasting: ClassVar[bool] = True

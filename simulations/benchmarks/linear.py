@@ -1,7 +1,7 @@
 """Prints logistic regression and support vector machines beside statsmodels' and scikit-learn's on the pooled rows.
 
 Five label-skewed sites hold the Vienna data. Times are CPU seconds from cases in memory to test risks; Fedward's
-include masks, noise and its evaluation.
+include masks, noise, and all the sums of its report, which take longer than the fit.
 """
 
 import argparse
@@ -82,7 +82,8 @@ def against_statsmodels(base: dict[str, Any], table: pd.DataFrame, selection: st
     peer, theirs = timed(fit, kept)
     found = pd.DataFrame([*facts["odds_ratios"], *facts["intercepts"]], peer.params.index)
     print(
-        f"selection {selection}: {len(kept)} columns, AIC {peer.aic:.1f}, in {seconds:.2f} s (one statsmodels fit: {theirs:.2f} s). "
+        f"selection {selection}: {len(kept)} columns, AIC {peer.aic:.1f}, in {seconds:.2f} s "
+        f"(one statsmodels fit: {theirs:.2f} s). "
         f"Largest difference: coefficient {(found.coefficient - peer.params).abs().max():.1e}, "
         f"standard error {(found.standard_error - peer.bse).abs().max():.1e}"
     )

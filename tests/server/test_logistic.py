@@ -8,8 +8,11 @@ from sklearn.metrics import roc_auc_score
 
 import cohorts
 import fedward
+from fedward_server.journal import Journal
 from fedward_server.linear import logistic
 from fedward_shared.errors import FedwardError
+from fedward_simulations.loading import load_sites
+from fedward_simulations.simulation import federate
 
 NUMBERS = dict.fromkeys(["age", "ph"], "number")
 
@@ -149,7 +152,7 @@ def test_both_kinds_are_tuned_in_folds_and_in_two_steps_and_predict_from_their_f
         "logistic": {"kind": "logistic", "grid": {"l2": [1e6, 1]}},
         "steps": {"kind": "two-step", "model": {"kind": "svm", "components": 64, "grid": {"c": [1e-7, 0.2]}}},
     }
-    study = cohorts.study(3, models=models, validation={"folds": 2, "inner_folds": 2})
+    study = cohorts.study(3, models=models, validation={"folds": 2, "inner_folds": 2, "leave_site_out": True})
     outcome, _ = cohorts.scoped(study, frame[frame.age < 50], frame[frame.age >= 50])
     assert outcome.models["logistic"].options["l2"] == 1
     assert outcome.models["steps"].options["model"]["c"] == 0.2
@@ -162,3 +165,11 @@ def test_both_kinds_are_tuned_in_folds_and_in_two_steps_and_predict_from_their_f
         found = fedward.predict(tmp_path / "run" / "models" / name, frame).filter(like="risk_")
         assert found.to_numpy() == pytest.approx(cohorts.risks(outcome, name, frame).T, abs=1e-4)
         assert found.sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_finished_fit_is_read_from_the_journal(tmp_path):
+    study = cohorts.study(models={"logistic": "logistic", "svm": "svm"})
+    sites = load_sites(study, {"site": cohorts.patients(300)})
+    (first, full), (second, resumed) = (federate(study, sites, lambda *_: None, Journal(tmp_path)) for _ in range(2))
+    assert cohorts.model_files(first) == cohorts.model_files(second)
+    assert resumed.exchanges < full.exchanges - 5

@@ -70,3 +70,11 @@ def test_a_machine_that_separates_its_training_patients_is_not_sure_of_others():
     assert roc_auc_score(pooled.label, cohorts.risks(outcome, "m", pooled)[0]) == 1
     risks = cohorts.risks(outcome, "m", fresh)[0]
     assert -np.log(np.where(fresh.label == "yes", risks, 1 - risks)).mean() < 1
+
+
+@pytest.mark.parametrize("kernel", ["linear", "polynomial", "radial"])
+def test_without_a_usable_column_or_one_of_the_classes_the_risks_are_the_shares(kernel):
+    frame = cohorts.patients(600, rows=1, classes=4).assign(same=1.0).query("label != 'a'")
+    study = cohorts.study(4, {"same": "number"}, models={"m": {"kind": "svm", "kernel": kernel}})
+    shares = cohorts.rows_in("development", study, frame).label.value_counts(normalize=True).sort_index()
+    assert cohorts.risks(cohorts.train(study, frame), "m", frame)[:, 0] == pytest.approx([0, *shares], abs=0.01)

@@ -79,7 +79,7 @@ def _add_hessian(
 
 def _gradient(batch: _Batch, residuals: Doubles) -> Doubles:
     weighted = (residuals * batch.weights).astype(batch.values.dtype)
-    gradient: Doubles = weighted @ batch.values
+    gradient = (weighted @ batch.values).astype(np.float64)
     if batch.shifts is not None:
         by_patient = np.add.reduceat(weighted, batch.starts, axis=1)
         gradient[:, : batch.shifts.shape[1]] += _GRADIENT_BLUR * by_patient @ batch.shifts
@@ -87,7 +87,7 @@ def _gradient(batch: _Batch, residuals: Doubles) -> Doubles:
 
 
 def _answer(query: LossSums, loss: float, *sums: Doubles) -> Ints:
-    values = np.concatenate([[min(loss, LARGEST_MEAN * query.rows)], *(part.ravel() for part in sums)])
+    values: Doubles = np.concatenate([[min(loss, LARGEST_MEAN * query.rows)], *(part.ravel() for part in sums)])
     return np.rint(values * query.scale).astype(np.int64)
 
 

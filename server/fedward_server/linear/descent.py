@@ -48,7 +48,7 @@ def descend(
     stalls = 0
     for _ in range(most_steps):
         direction = -_divide(point.gradient, pairs, solve)
-        if (promise := -direction @ point.gradient) < tolerance:
+        if (promise := -float(direction @ point.gradient)) < tolerance:
             break
         length, new = 1.0, point
         for _ in range(_HALVINGS):
@@ -57,7 +57,7 @@ def descend(
             if rise <= _ROUNDING * (1 + point.loss) or (noised and stalls):
                 break
             # To the lowest point of the parabola through what is known.
-            length *= np.clip(promise * length / (2 * (rise + promise * length)), 0.02, 0.5)
+            length *= min(max(promise * length / (2 * (rise + promise * length)), 0.02), 0.5)
         moved, turned = new.at - point.at, new.gradient - point.gradient
         if moved @ turned > 1e-6 * np.linalg.norm(moved) * np.linalg.norm(turned):
             pairs = [*pairs[-_MEMORY + 1 :], (moved, turned)]

@@ -17,7 +17,7 @@ def select_backward(fit: Fit) -> Step[Fit]:
 
 
 def _by_refitting(fit: Fit) -> Step[Fit]:
-    """Wald's statistic only says which to try first. The likelihood decides, and the search ends when all were tried."""
+    """Wald's statistic only says which to try first. The likelihood decides, and at the end all have been tried."""
     while True:
         smaller = [_without(fit, source) for _, source in sorted(_wald(fit))]
         for start in range(0, len(smaller), _RIVALS):
@@ -51,7 +51,7 @@ def _wald(fit: Fit) -> Iterator[tuple[float, int]]:
     for source in np.unique(sources).tolist():
         places = fit.likelihood.places(sources == source)
         own = fit.point.at[places]
-        yield own @ np.linalg.solve(covariance[np.ix_(places, places)], own) - 2 * len(own), source
+        yield float(own @ np.linalg.solve(covariance[np.ix_(places, places)], own)) - 2 * len(own), source
 
 
 def _without(fit: Fit, source: int) -> Fit:

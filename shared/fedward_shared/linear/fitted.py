@@ -50,8 +50,8 @@ class LogisticModel(Fitted):
     errors: Grid | None
     multiclass: bool
     penalty: float
-    dropped: dict[str, str] = {}
-    notes: tuple[str, ...] = ()
+    dropped: dict[str, str]
+    notes: tuple[str, ...]
 
     @property
     def _grid(self) -> Doubles:
