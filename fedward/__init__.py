@@ -4,12 +4,14 @@ from fedward import coordinator, site
 from fedward.api import Run, demo, draft, predict, simulate
 from fedward.evaluation import evaluate
 from fedward.kinds import add_kind
+from fedward.laboratory import Sweep, sweep
 from fedward.synthetic import synth
 from fedward_shared.errors import FedwardError
 
 __all__ = [
     "FedwardError",
     "Run",
+    "Sweep",
     "add_kind",
     "coordinator",
     "demo",
@@ -18,5 +20,6 @@ __all__ = [
     "predict",
     "simulate",
     "site",
+    "sweep",
     "synth",
 ]

@@ -11,7 +11,7 @@ from fedward_client.tables.source import Data, describe
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.query import MAX_SITES
 from fedward_shared.study import Study
-from fedward_simulations.partition import partition
+from fedward_simulations.partition import divide
 
 log = logging.getLogger(__name__)
 
@@ -42,4 +42,7 @@ def load_divided(study: Study, data: Data, split: str, sites: int | None) -> dic
     table = read_cases(study, data)
     for note in table.notes:
         log.warning("%s: %s", describe(data), note)
-    return partition(study, data, Cases.of(table), split, sites)
+    cases = Cases.of(table)
+    return {
+        name: cases.take(rows) for name, rows in divide(study, data, cases, split, sites, f"--split {split}").items()
+    }

@@ -17,23 +17,28 @@ from fedward_shared.table import fold
 DEFAULT_SITES = 5
 
 
-def partition(study: Study, data: Data, cases: Cases, split: str, sites: int | None) -> dict[str, Cases]:
-    """Return each site's share of the `cases` that `data` holds. A site that the draw leaves empty still takes part."""
+def divide(study: Study, data: Data, cases: Cases, split: str, sites: int | None, place: str) -> dict[str, Ints]:
+    """Return each site's rows of the `cases` that `data` holds. A site that the draw leaves empty still takes part.
+
+    `place` is where the user gave the split.
+    """
     kind, _, argument = split.partition(":")
+    inside = np.flatnonzero(cases.in_period(study.period))
     if kind == "column" and argument:
         if sites is not None:
-            raise FedwardError(f"--split {split}: the column decides the number of sites. Leave out --sites.")
+            raise FedwardError(f"{place}: the column decides the number of sites. Leave out --sites.")
         if study.table is None:
-            raise FedwardError(f"--split {split}: only a ready table has columns. Give each site with --site.")
+            raise FedwardError(f"{place}: only a ready table has columns. Give each site's own data.")
         names, places = _by_column(TableReader(data, study.table), argument)
+        places = places[inside]
     else:
         count = DEFAULT_SITES if sites is None else sites
         if not 1 <= count <= MAX_SITES:
             raise FedwardError(f"--sites {count}: give a number from 1 to {MAX_SITES}.")
-        cases = cases.within(study.period)  # Otherwise a split by time could leave whole sites outside it.
-        names, places = [f"site-{i + 1}" for i in range(count)], _by_draw(cases, study, split, count)
-    inside = cases.in_period(study.period)
-    return {name: cases.take(np.flatnonzero(inside & (places == i))) for i, name in enumerate(names)}
+        with Problems.raised_at(place):
+            places = _by_draw(cases.within(study.period), study, split, count)
+        names = [f"site-{i + 1}" for i in range(count)]
+    return {name: inside[places == i] for i, name in enumerate(names)}
 
 
 def _by_column(reader: TableReader, name: str) -> tuple[list[str], Ints]:
@@ -70,18 +75,18 @@ def _by_draw(cases: Cases, study: Study, split: str, sites: int) -> Ints:
     elif kind == "feature":
         names = [fold(name) for name in study.layout.features]
         if fold(argument) not in names:
-            raise FedwardError(f"--split {split}: the study has no such feature. Name one of its features.")
+            raise FedwardError("the study has no such feature. Name one of its features.")
         highest = np.full(len(keys), np.nan, np.float32)
         np.fmax.at(highest, patient, cases.matrix[names.index(fold(argument))])
         _deal(places, order[np.argsort(highest[order], kind="stable")], even)
     elif split == "time":
         if "times" not in cases.extras or cases.shifted_dates:
-            raise FedwardError("--split time: it needs each case's true time. Name that column as `time` in the study.")
+            raise FedwardError("it needs each case's true time. Name that column as `time` in the study.")
         arrivals = np.full(len(keys), np.iinfo(np.int64).max)
         np.minimum.at(arrivals, patient, cases.extras["times"].view(np.int64))
         _deal(places, order[np.argsort(arrivals[order], kind="stable")], even)
     else:
-        raise FedwardError(f"--split {split}: use iid, label:ALPHA, size:ALPHA, feature:NAME, time or column:NAME.")
+        raise FedwardError("use iid, label:ALPHA, size:ALPHA, feature:NAME, time or column:NAME.")
     return places[patient]
 
 
@@ -91,7 +96,7 @@ def _concentration(split: str) -> float:
     except ValueError:
         alpha = math.nan
     if not 0 < alpha < math.inf:
-        raise FedwardError(f"--split {split}: give a number above 0 after the colon, as in label:0.5.")
+        raise FedwardError("give a number above 0 after the colon, as in label:0.5.")
     return alpha
 
 

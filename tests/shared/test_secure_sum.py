@@ -60,7 +60,7 @@ class Narrow(Query):
 @given(st.lists(st.tuples(*[st.integers(-(2**30) + 1, 2**30 - 1)] * 2), min_size=1))
 def test_narrow_words_add_up_like_their_numbers(pairs):
     first, second = np.array(pairs).T
-    query = Narrow(length=len(pairs))
+    query = Narrow(type="narrow", length=len(pairs))
     assert from_words(query, to_words(query, first) + to_words(query, second)).tolist() == (first + second).tolist()
 
 

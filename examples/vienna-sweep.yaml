@@ -1,0 +1,8 @@
+# Does federation keep up with pooling as the sites drift apart? For the table that vienna.yaml describes:
+#
+#   fedward sweep examples/vienna-sweep.yaml --data bacteremia.csv --out runs/vienna-sweep
+name: Vienna, from no skew to Dirichlet 0.1
+study: vienna.yaml
+splits: [iid, label:1, label:0.1]
+sites: [2, 10, 50]
+seeds: [0, 1, 2]

@@ -1,0 +1,38 @@
+"""The command for a researcher's sweep."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from typer import Argument, Option
+
+from fedward import laboratory
+from fedward_shared.errors import FedwardError
+
+app = typer.Typer()
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, Argument(help="The sweep file.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write, or to carry on in.")],
+    data: Annotated[Path | None, Option("--data", metavar="DATA", help="A table, in place of the file's.")] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="How many cells run at once (one a core by default).")] = None,
+    dask: Annotated[str | None, Option(metavar="ADDRESS", help="Run the cells on this Dask scheduler.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, without the cells at --out.")] = False,
+) -> None:
+    """Compare pooled, single-site and federated models as the sites differ."""
+    done = laboratory.sweep(file, out=out, data=data, jobs=jobs, dask=dask, overwrite=overwrite, progress=True)
+    table = Table("Model", "Arm", "Privacy", "Mean AUROC", "Lowest", "Highest", box=None)
+    for names, own in done.summary.groupby(["model", "arm", "privacy"], sort=False)["auroc"]:
+        table.add_row(*(Text(str(name)) for name in names), *(f"{x:.3f}" for x in (own.mean(), own.min(), own.max())))
+    problems = done.table["problem"].dropna()
+    if len(problems) == len(done.table):
+        raise FedwardError(f"{file}: no arm could run.", *problems.unique()[:5])
+    Console().print(table)
+    if len(problems):
+        print(f"{len(problems):,} of {len(done.table):,} rows could not run. The report says why.")
+    print(f"Cells: {done.cells:,}, of which {done.reused:,} were already finished.\nReport: {done.report}")

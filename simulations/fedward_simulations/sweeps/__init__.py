@@ -1,0 +1,1 @@
+"""One study, many times over: across heterogeneity, numbers of sites, models, privacy levels and seeds."""
