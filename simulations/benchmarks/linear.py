@@ -1,7 +1,7 @@
 """Prints logistic regression and support vector machines beside statsmodels' and scikit-learn's on the pooled rows.
 
 Five label-skewed sites hold the Vienna data. Times are CPU seconds from cases in memory to test risks; Fedward's
-include masks, noise, and all the sums of its report, which take longer than the fit.
+include masks, noise, the survey of the features and a brief report's sums.
 """
 
 import argparse
@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     given = parser.parse_args()
     table = pd.read_csv(given.reference / "vienna-bacteremia" / "bacteremia.csv")
-    base = fedward.draft(table, LABEL).model_dump(include={"table"}, exclude_none=True)
+    base = fedward.draft(table, LABEL).model_dump(include={"table"}, exclude_none=True) | {"report": "brief"}
     for selection in ("none", "backward"):
         against_statsmodels(base, table, selection)
     print(f"{'':12}{'AUROC':>8}{'pooled':>8}{'risk/rate':>11}{'seconds':>9}{'pooled':>8}{'ratio':>7}")
