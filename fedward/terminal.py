@@ -33,26 +33,19 @@ def progress_bars(shown: bool) -> Iterator[Progress]:
 
 
 def show_run(run: Run) -> None:
-    table = Table(
-        "Model",
-        "Kind",
-        "Test AUROC",
-        "95% interval",
-        "Utility" * any(model.alarms for model in run.results.models.values()),
-        box=None,
-    )
-    for name, model in (run.results.models | run.results.baselines).items():
+    models = run.results.models | run.results.baselines
+    folded = not any(model.test for model in models.values()) and any(m.cross_validation for m in models.values())
+    utility = "Utility" * any(model.alarms for model in models.values())
+    table = Table("Model", "Kind", "Out-of-fold AUROC" if folded else "Test AUROC", "95% interval", utility, box=None)
+    for name, model in models.items():
+        test = next(iter(model.cross_validation), None) if folded else model.test
         auroc = interval = ""
-        if model.test and model.test.auroc is not None:
-            auroc, (first, *others) = f"{model.test.auroc:.3f}", model.test.outcomes.values()
-            interval = "{:.3f} to {:.3f}".format(*first.auroc_interval) if first and not others else "see the report"
+        if test and test.auroc is not None:
+            auroc = f"{test.auroc:.3f}"
+            interval = "{:.3f} to {:.3f}".format(*test.auroc_interval) if test.auroc_interval else "see the report"
         chosen = " (chosen)" * (name == run.results.chosen and len(run.results.models) > 1)
         table.add_row(
-            Text(name + chosen),
-            model.kind,
-            auroc,
-            interval,
-            f"{model.alarms.utility:.3f}" if model.alarms else "",
+            Text(name + chosen), model.kind, auroc, interval, f"{model.alarms.utility:.3f}" if model.alarms else ""
         )
     Console().print(table)
     print(f"Report: {run.report}")

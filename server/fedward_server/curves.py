@@ -87,12 +87,12 @@ class Bands:
         blend = negative_weight * self.below[0] + positive_weight * self.below[1]
         return self._curve(blend / blend[-1])
 
-    def ranking_through_means(self) -> Curve:
-        """For bands that were not cut to suit the risks: one whose rows share a risk has its middle there."""
+    def ranking_with_ties(self) -> Curve:
+        """For bands that were cut by a guess. One that is twice as full as the guess likely holds a tie, so is flat."""
         shares = self.below.sum(axis=0) / self.below[:, -1].sum()
-        risks = np.append(np.column_stack([self.bounds[:-1], self.mean_risks]), self.bounds[-1])
-        values = np.interp(np.arange(len(risks)) / 2, np.arange(len(shares)), shares)
-        return Curve(risks=risks.astype(np.float32), values=values.astype(np.float32))
+        ends, sizes = np.column_stack([shares[:-1], shares[1:]]), np.diff(shares)[:, None]
+        values = np.where(sizes > 2 / len(sizes), ends.mean(axis=1, keepdims=True), ends)
+        return Curve(risks=self.bounds.repeat(2)[1:-1], values=values.astype(np.float32))
 
     def even_cuts(self, bands: int) -> Floats:
         """Return the cuts between bands that each hold as much of the two classes, weighed alike."""

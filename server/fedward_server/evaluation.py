@@ -113,7 +113,7 @@ def quick_auroc(model: str, study: Study, census: Census) -> Step[float]:
         find = _normal_bounds if study.privacy == "guarded" else risk_bounds
         bounds = yield from find(model, study, census, outcome)
         bands, _ = yield from _count_bands(model, study, census, outcome, bounds)
-        ranking = bands.ranking_through_means() if study.privacy == "guarded" else bands.ranking(1, 1)
+        ranking = bands.ranking_with_ties() if study.privacy == "guarded" else bands.ranking(1, 1)
         return _auroc((yield from _curve_sums(model, census, outcome, ranking, ranking)), bands)
 
     return fmean((yield from together(map(one, _measurable(study, census)))) or [0.5])

@@ -34,9 +34,9 @@ def examine(
     assert learned
     shared = {name: model for name, model in models.items() if study.models[name].federated}
     full, trained = study.report == "full", [name for name in shared if name in study.to_train]
-    # A site holds such a model in parts, and must have the whole to run it on other cases.
-    wrapped = (name for name in trained if full and isinstance(models[name].fitted, Wrapper))
-    yield from together(ask(UseModel(model=name, fitted=models[name].fitted)) for name in wrapped)
+    # A site holds a wrapped model in parts, and trees without the sizes of their nodes, which TreeSHAP needs.
+    wanted = (name for name in trained if full and (name == chosen or isinstance(models[name].fitted, Wrapper)))
+    yield from together(ask(UseModel(model=name, fitted=models[name].fitted)) for name in wanted)
     rules = {name: _saved_rule(name, model, study, learned) for name, model in models.items()}
     steps: list[Step[Any]] = [
         _test(study, rules if test else {}, test or learned),

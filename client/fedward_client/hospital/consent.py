@@ -3,12 +3,21 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from fedward_shared.kinds import ExistingModel
+from fedward_shared.differential.guarantee import Guarantee
+from fedward_shared.kinds import Commonest, ExistingModel, TwoStep
+from fedward_shared.linear.options import Logistic, Svm
+from fedward_shared.local import LocalOptions
 from fedward_shared.network.certificates import fingerprint
 from fedward_shared.network.proposal import Proposal
+from fedward_shared.neural.options import NetworkOptions
+from fedward_shared.options import Options
 from fedward_shared.study import Study
+from fedward_shared.tasks.empiric_therapy import EmpiricTherapy
+from fedward_shared.tasks.susceptibility import Susceptibility
+from fedward_shared.trees.options import BoostedTrees, DecisionTree, RandomForest
 
 _COMPARE = "Check these keys with the other sites. A coordinator that invented them could unmask this site's replies."
+_CLIPPED_GRADIENTS = "in each step, the sum of how each patient would move the model's weights, up to a limit"
 
 
 def describe(proposal: Proposal, site: str, approved: Iterable[Proposal]) -> str:
@@ -53,17 +62,60 @@ def _computed(study: Study) -> Iterator[str]:
             yield f"The existing model '{name}' ({str(options.sha256)[:16]}) is tested, and not changed."
     if study.validation.test_fraction:
         yield f"{study.validation.test_fraction:.0%} of the patients are used to test."
+    if study.validation.folds:
+        yield f"Training is repeated {study.validation.folds * study.validation.repeats} times, for cross-validation."
+
+
+def _for_training(options: Options) -> str:
+    match options:
+        case TwoStep():
+            return _for_training(options.model)
+        case LocalOptions():
+            return "nothing of the model itself, which stays here; sums of each feature's values, to scale them"
+        case BoostedTrees():
+            return "counts of patients, and sums of errors by range of each feature, in each branch of each tree"
+        case DecisionTree() | RandomForest():
+            return "counts of patients, and of cases by class and range of each feature, in each branch of each tree"
+        case Logistic() | Svm():
+            return "sums of the features, of their products with each other, and of those with the model's errors"
+        case NetworkOptions():
+            return "sums of each feature's values, and in each round how training here moved each weight of the network"
+        case Commonest():
+            return "nothing more"
+    return "the sums that this kind asks for. It comes from a plugin, so read that plugin's own account of them"
+
+
+def _for_the_report(study: Study) -> Iterator[str]:
+    if study.task and study.task.second_label:
+        yield "Counts of the patients on whom the task's two labels agree and differ."
+    yield "Counts of the cases that each model gets right and wrong."
+    if study.task and study.task.has_utility:
+        yield "Counts of alarms and of septic patients by how early theirs came, and sums of what alarms would gain."
+    if isinstance(study.task, Susceptibility):
+        yield "For the antibiogram, counts of first isolates by species, and by their result for each drug."
+    if study.report == "full":
+        yield "Sums of features and their squares by class, of their products, and of how much each moves the risks."
+        if study.subgroup_cuts:
+            yield f"Counts of patients, and of cases by class and risk, by {', '.join(study.subgroup_cuts)}."
 
 
 def _leaves(study: Study) -> Iterator[str]:
+    private = isinstance(study.privacy, Guarantee)
     yield "No record and no patient's id: only counts and sums, masked so that just their total can be read."
     yield "Counts of patients and cases by class and by range of risk, and sums of the models' risks and errors."
-    if study.task and study.task.second_label:
-        yield "Counts of the patients on whom the task's two labels agree and differ."
-    if study.task and study.task.has_utility:
-        yield "Counts of true and false alarms, and sums of what they would gain."
-    if study.trains:
-        yield "Counts of each feature's values by range, and sums of errors by range in each branch of each tree."
+    if study.trains or (study.report == "full" and not private):
+        yield "Counts of each feature's values by range or category."
+    if isinstance(study.task, EmpiricTherapy) and not private:
+        yield "Counts of patients by their first antibacterials."
+    if study.preparation.max_correlation < 1:
+        yield "Sums of the products of features, to leave out those that go together."
+    if study.preparation.anomaly_score:
+        yield "For the anomaly score, counts of negative cases between random cuts of the features."
+    for name, options in study.to_train.items():
+        descends = private and not isinstance(options, BoostedTrees)
+        yield f"For '{name}': {_CLIPPED_GRADIENTS if descends else _for_training(options)}."
+    if not private:
+        yield from _for_the_report(study)
     yield "A public key, a token that shows only whether the records change during the run, and fixed error codes."
     yield "Each reply is first entered in this site's ledger."
 
@@ -72,13 +124,23 @@ def _risks(proposal: Proposal, approved: Iterable[Proposal]) -> Iterator[str]:
     study, names = proposal.study, set(proposal.roster)
     if study.privacy == "exact":
         yield "WARNING: totals are `exact`, without noise. The coordinator can read single patients from them."
+    elif isinstance(study.privacy, Guarantee):
+        yield (
+            f"Every total is noised, for a formal guarantee to each patient: differential privacy at {study.privacy}. "
+            "It trusts the other sites to add their shares of the noise. Each run is charged to policy.budget."
+        )
     else:
         yield (
             "The coordinator reads the totals, with noise the size of one patient wherever few patients could be in "
-            f"one. No leaf of a tree has under {study.min_patients} patients. This resists the known ways of reading a "
-            "patient out, and is no formal guarantee."
+            f"one. No split, leaf of a tree or subgroup has under {study.min_patients} patients. This resists the "
+            "known ways of reading a patient out, and is no formal guarantee."
         )
-    yield "Every site and the coordinator get the models and the report, with the pooled counts in it."
+    if study.validation.leave_site_out:
+        yield (
+            "WARNING: each site is held out in turn. The report names this site beside the models' figures on its "
+            "patients, and the coordinator reads this site's own totals."
+        )
+    yield "Every site and the coordinator get the federated models and the report, with the pooled counts in it."
     if len(names) == 1:
         yield "WARNING: this site is alone, so nothing is masked. Every total and figure is its own, under its name."
     elif len(names) == 2:

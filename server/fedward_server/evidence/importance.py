@@ -17,8 +17,8 @@ from fedward_shared.study import Study
 LEADING = 20  # So many features get a direction, and are shuffled.
 _GUARDED_LARGEST, _EXACT_LARGEST = 2.0, 64.0  # In log odds. Few contributions are larger than the first.
 _SIZES_KEPT = 8
-_BYTES_EXPLAINED = 2**27  # Explaining a patient takes about as long as the model is large.
-_FEWEST_EXPLAINED, _MOST_EXPLAINED = 100, 1000
+_TREE_BYTES = 2**28  # TreeSHAP takes about as long for a patient as the model is large.
+_FEWEST_EXPLAINED, _MOST_EXPLAINED = 300, 1000  # Any other model is run some hundred times a patient, so on the fewest.
 _SHUFFLED_A_CLASS = 500
 
 
@@ -27,7 +27,8 @@ def contributions(
 ) -> Step[Contributions]:
     """The largest come first. A band or category is left out if few of the sampled patients are in it."""
     layout, guarded = study.layout, study.privacy == "guarded"
-    wanted = np.clip(_BYTES_EXPLAINED / len(model.fitted.model_dump_json()), _FEWEST_EXPLAINED, _MOST_EXPLAINED)
+    affordable = _TREE_BYTES / len(model.fitted.model_dump_json()) if "gain" in model.fitted.facts(layout) else 0
+    wanted = np.clip(affordable, _FEWEST_EXPLAINED, _MOST_EXPLAINED)
     sample = {"model": name, "split": census.split, "share": min(wanted / census.patients, 1), "typical": model.typical}
     largest = _GUARDED_LARGEST if guarded else _EXACT_LARGEST
     total = (yield from ask(ContributionSizes(largest=largest, **sample))) / SCALE

@@ -1,0 +1,48 @@
+"""A federation whose models are given risks, so that figures from sums can be set beside those of pooled cases."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+import cohorts
+from fedward_server.census import take_census
+from fedward_simulations.loading import load_sites
+
+WARDS = ["a", "b", "c", "rare"]
+
+
+def draw(seed, patients, rows=1, base=-1.5):
+    """Calibrated risks of two models. A patient's rows share their label, ward and most of their risks."""
+    random = np.random.default_rng(seed)
+    ids = np.repeat(np.arange(patients), random.integers(1, rows + 1, patients))
+    margins = base + 1.3 * random.normal(size=patients)
+    first = margins[ids] + 0.3 * random.normal(size=len(ids)) * (rows > 1)
+    second = first + random.normal(size=patients)[ids]
+    frame = {
+        "id": ids,
+        "first": (1 / (1 + np.exp(-first))).astype(np.float32),
+        "second": (1 / (1 + np.exp(-second))).astype(np.float32),
+        "ward": random.choice(WARDS[:3], patients, p=[0.5, 0.3, 0.2])[ids],
+        "positive": (random.logistic(size=patients) < margins)[ids],
+    }
+    return pd.DataFrame(frame).assign(label=lambda frame: np.where(frame["positive"], "yes", "no"))
+
+
+def connect(frame, privacy, models=None, classes=2, seed=0, **settings):
+    """Return a function that runs a step at two sites, the study, and the census of everyone.
+
+    `models` names each model's columns of risks.
+    """
+    models = models or {"first": ["first"], "second": ["second"]}
+    columns = [column for own in models.values() for column in own]
+    features = dict.fromkeys(columns, "number") | ({"ward": WARDS} if "ward" in frame else {})
+    study = cohorts.study(classes, features, privacy=privacy, seed=seed, validation={"test_fraction": 0}, **settings)
+    odd = frame["id"] % 2 == 1
+    sites = cohorts.sites(study, load_sites(study, {"a": frame[~odd], "b": frame[odd]}))
+    for site in sites.values():
+        for name, own in models.items():
+            risks = site.cases.matrix[[columns.index(column) for column in own]][:, site.cohort("development").rows]
+            site.models[name] = SimpleNamespace(digest=name.encode(), risks=lambda _, risks=risks: risks)
+    run = cohorts.federation(study, sites).run
+    return run, study, run(take_census(study, "development"))
