@@ -33,12 +33,14 @@ class Loop:
         self._offsets = torch.tensor(offsets, device=self._device)
 
     @one_thread()
-    def update(self, weights: Floats, examples: Examples, steps: int, seed: int, drift: Floats | None) -> Floats:
+    def update(
+        self, weights: Floats, examples: Examples, steps: int, rate: float, seed: int, drift: Floats | None
+    ) -> Floats:
         """Return how far the weights move in `epochs` passes of `steps` batches. `drift` is taken off each gradient."""
         net, options, (inputs, labels) = self._net.load(weights), self._options, self._tensors(examples)
         parameters, start = list(net.parameters()), net.like_parameters(weights)
         drifts = [] if drift is None else net.like_parameters(drift)
-        optimiser = self._optimiser()
+        optimiser = self._optimiser(rate)
         self._generator.manual_seed(seed)
         for _ in range(options.epochs or 1):
             order = torch.randperm(len(labels), generator=self._generator, device=self._device)
@@ -88,10 +90,14 @@ class Loop:
             return functional.binary_cross_entropy_with_logits(outputs[:, 0], labels.float(), reduction="none")
         return functional.cross_entropy(outputs, labels, reduction="none")
 
-    def _optimiser(self) -> torch.optim.Optimizer:
+    def _optimiser(self, rate: float) -> torch.optim.Optimizer:
         """A new one each round, since a site keeps nothing that it could not rebuild."""
-        options, parameters = self._options, self._net.parameters()
-        rate, momentum, l2 = options.learning_rate or 0, options.momentum or 0.0, options.l2 or 0
+        options, dense = self._options, list(self._net.dense.parameters())
+        # A penalty on biases would pull risks towards a half, and one on the readers would make them forget.
+        groups = [
+            {"params": [p for p in dense if p.dim() > 1], "weight_decay": options.l2},
+            {"params": [p for p in dense if p.dim() == 1] + list(self._net.readers.parameters())},
+        ]
         if options.optimiser == "adam":
-            return torch.optim.Adam(parameters, rate, (momentum, 0.999), weight_decay=l2, fused=True)
-        return torch.optim.SGD(parameters, rate, momentum, weight_decay=l2, fused=True)
+            return torch.optim.Adam(groups, rate, (options.momentum or 0.0, 0.999), fused=True)
+        return torch.optim.SGD(groups, rate, options.momentum or 0, fused=True)

@@ -19,7 +19,7 @@ def _trainee(site: Site, query: ModelQuery) -> Trainee:
 
 
 def _check_start(site: Site, query: StartNetwork) -> Checks:
-    approved, options, shape = site.study.options(query.model), query.options, query.shape
+    approved, options, shape = site.study.options(query.model).points()[0], query.options, query.shape
     yield isinstance(approved, NetworkOptions) and approved.kind == options.kind, "another kind than the study's"
     yield approved.given().items() <= options.given().items(), "other options than the study's"
     yield bool(options.rounds and options.widths and options.activation), "options that are not settled"

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedward_client.cases import Cohort, among_first
+from fedward_client.cases import among_first
+from fedward_client.design import blur, column_keys, patient_keys
 from fedward_client.evaluation import fixed_sum
 from fedward_client.hashing import salted
 from fedward_client.site import Site
-from fedward_shared.arrays import Floats, Ints
+from fedward_shared.arrays import Floats, Ints, Keys
+from fedward_shared.design import batches
 from fedward_shared.neural.queries import (
     LARGEST_CHANGE,
     SCALE,
@@ -58,10 +60,13 @@ class Trainee:
         """Every site takes the same number of steps. With more, a large site would count for more than its rows."""
         if not self._takes_part(query):
             return np.zeros(len(query.weights), np.int64)
-        steps = math.ceil(self.start.round_rows / (self.start.options.batch_size or 1))
+        options = self.start.options
+        steps = math.ceil(self.start.round_rows / (options.batch_size or 1))
+        # Sites drift apart with the square of the rate, so as it falls they come to agree on the pooled model.
+        rate = (options.learning_rate or 0) * (1 - query.round / (options.rounds or 1))
         drift = None if query.gradient is None else self._own_gradient(query) - query.gradient
         examples = self._examples(self.start.split, query.round)
-        return self._weighted(self._loop.update(query.weights, examples, steps, self._seed(query), drift))
+        return self._weighted(self._loop.update(query.weights, examples, steps, rate, self._seed(query), drift))
 
     def loss(self, query: NetworkLoss) -> Ints:
         examples = self._examples(query.split, 0)
@@ -78,31 +83,46 @@ class Trainee:
             self.start.shape, self.start.options, (logs if layout.classes else np.diff(logs)).astype(np.float32)
         )
 
-    def _sample(self, split: Split, number: int) -> Cohort:
+    def _sample(self, split: Split, number: int) -> Ints:
+        """Return the places, in the split, of the rows that a round takes."""
         cohort = self._site.cohort(split)
         if self._kept == 1:
-            return cohort
-        return cohort.take(
+            return np.arange(len(cohort.rows))
+        return np.flatnonzero(
             (cohort.labels != self.start.commonest) | among_first(salted(cohort.keys, number), self._kept)
         )
 
     def _examples(self, split: Split, number: int) -> "Examples":
+        number *= self._kept < 1
+        if split not in self._latest or self._latest[split][0] != number:
+            self._latest[split] = number, self._make_examples(split, self._sample(split, number))
+        return self._latest[split][1]
+
+    def _make_examples(self, split: Split, sample: Ints) -> "Examples":
         """They are in the order of their keys, so that the order of a site's file does not matter."""
         from fedward_client.neural.loop import Examples
 
-        number *= self._kept < 1
-        if split not in self._latest or self._latest[split][0] != number:
-            sample = self._sample(split, number)
-            sample = sample.take(np.argsort(sample.rows))  # Neighbours in the matrix share cache lines.
-            inputs, order = self.start.design.apply(sample.matrix, sample.rows), np.argsort(sample.keys)
-            self._latest[split] = number, Examples(inputs[order], sample.labels[order])
-        return self._latest[split][1]
+        cohort, design = self._site.cohort(split), self.start.design
+        sample = sample[np.argsort(cohort.keys[sample])]
+        inputs = np.empty((len(sample), design.width), np.float32)
+        by_column = np.argsort(cohort.rows[sample])  # Neighbours in the matrix share cache lines.
+        for part in batches(len(sample), design.width):
+            places = sample[by_column[part]]
+            values = design.apply(cohort.matrix, cohort.rows[places])
+            if self._site.study.privacy == "guarded" and split == self.start.split:
+                values += blur(self._patient_keys[places], column_keys(design), self.start.patients) * design.sizes
+            inputs[by_column[part]] = values
+        return Examples(inputs, cohort.labels[sample])
+
+    @cached_property
+    def _patient_keys(self) -> Keys:
+        return patient_keys(self._site.cohort(self.start.split))
 
     def _takes_part(self, query: RoundSums) -> bool:
         """Local training is no plain sum: a few patients' many steps would stand out in the total."""
-        study = self._site.study
-        fewest = study.min_patients if study.privacy == "guarded" else 1
-        return len(self._sample(self.start.split, query.round).starts) >= fewest
+        study, split = self._site.study, self.start.split
+        patients = np.unique(self._site.cohort(split).patients[self._sample(split, query.round)])
+        return len(patients) >= (study.min_patients if study.privacy == "guarded" else 1)
 
     def _seed(self, query: RoundSums) -> int:
         """It follows the site's records, so the coordinator can know neither the batches nor the dropout."""

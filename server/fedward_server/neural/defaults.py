@@ -10,7 +10,7 @@ from fedward_shared.study import Study
 
 _COMMON_ROWS = 40_000  # So many of the commonest class are enough for a round, unless the others are more.
 _STEPS_A_ROUND = 32
-_EVENTS_TO_STOP_BY = 50
+_EVENTS_TO_STOP_BY = 150
 
 
 def settle_network(options: NetworkOptions, study: Study, census: Census) -> NetworkOptions:
@@ -22,30 +22,32 @@ def settle_network(options: NetworkOptions, study: Study, census: Census) -> Net
 
 def _defaults(options: NetworkOptions, study: Study, census: Census) -> dict[str, Any]:
     commonest = int(np.argmax(census.class_rows))
-    common_rows, events = (
-        int(census.class_rows[commonest]),
-        census.class_patients.sum() - census.class_patients[commonest],
-    )
-    kept = options.negative_sample or min(round(max(_COMMON_ROWS, 2 * (census.rows - common_rows)) / common_rows, 4), 1)
-    round_rows = census.rows - (1 - kept) * common_rows
+    common_rows = int(census.class_rows[commonest])
+    other_rows, events = census.rows - common_rows, int(np.delete(census.class_patients, commonest).sum())
+    kept = options.negative_sample or float(np.clip(max(_COMMON_ROWS, 2 * other_rows) / common_rows, 1e-4, 1).round(4))
+    round_rows = other_rows + kept * common_rows
+    batch_size = options.batch_size or int(np.clip(round_rows // _STEPS_A_ROUND, 32, 512))
     stops_early = options.rounds is None and events * study.validation.validation_fraction >= _EVENTS_TO_STOP_BY
+    # Adam scales a site's steps up whatever its gradient, so sites with different label rates need SCAFFOLD.
     adam = options.optimiser == "adam"
     return {
-        "layers": len(options.width) if options.width and len(options.width) > 1 else 1,
+        "layers": max(len(options.widths), 1),
         "width": [64],
         "activation": "gelu",
         "dropout": 0.3,
         "loss": "log-loss",
         "optimiser": "sgd",
-        "learning_rate": 0.001 if adam else 0.02,
+        # However many steps a round has, it moves the weights about as far.
+        "learning_rate": round((0.003 if adam else 0.04) * min(_STEPS_A_ROUND * batch_size / round_rows, 1), 6) or 1e-6,
         "momentum": 0.9,
-        "l2": 1e-3,
-        "batch_size": int(np.clip(round_rows // _STEPS_A_ROUND, 32, 512)),
+        "l2": round(min(0.3 / census.patients**0.5, 0.03), 5),
+        "batch_size": batch_size,
         "epochs": 1,
-        "negative_sample": max(kept, 1e-4),
-        "rounds": 200 if stops_early else 40,
-        "early_stopping": 10 if stops_early else 0,
-        "strategy": "fedavg",
+        "negative_sample": kept,
+        # A patient with many rows is seen many times a round, and is learned by heart sooner.
+        "rounds": max(round(40 * ((events + 1) / (other_rows + 1)) ** 0.5), 10),
+        "early_stopping": 5 if stops_early else 0,
+        "strategy": "scaffold" if adam else "fedavg",
         "server_learning_rate": 0.01 if options.strategy == "fedadam" else 1,
         "proximal": 0.01 if options.strategy == "fedprox" else 0,
     }

@@ -20,7 +20,6 @@ from fedward_shared.neural.queries import SCALE, NetworkGradient, NetworkLoss, N
 from fedward_shared.neural.shape import Shape
 from fedward_shared.query import Wire
 
-AVERAGING = 0.8
 _REACH = 5  # An input is clipped at about so many standard deviations.
 
 
@@ -29,7 +28,6 @@ class State(Wire):
 
     rounds: int = 0
     weights: WireFloats
-    average: WireFloats
     memory: dict[str, WireFloats] = {}  # noqa: RUF012  Pydantic copies it.
     kept: WireFloats
     kept_rounds: int = 0
@@ -41,6 +39,8 @@ def fit_network(key: str, options: NetworkOptions, job: Job) -> Step[Network]:
 
     study, options = job.study, settle_network(options, job.study, job.training)
     design = yield from make_design(study, job.training, job.spreads, _REACH)
+    if not design.width:
+        raise FedwardError(f"{key}: no feature varies among enough patients for a network. Add features or patients.")
     lines = timelines(study, design) if options.reads_sequences else ()
     shape = Shape.of(options, design.width, len(study.layout.outcomes), lines)
     logs = np.log(job.training.class_rows + 0.5, dtype=np.float32)
@@ -72,6 +72,7 @@ def _train(key: str, options: NetworkOptions, job: Job, first: Network) -> Step[
         design=first.design,
         shape=first.shape,
         options=options,
+        patients=job.training.patients,
         commonest=commonest,
         round_rows=rows.sum() - (1 - (options.negative_sample or 1)) * rows[commonest],
     )
@@ -80,7 +81,7 @@ def _train(key: str, options: NetworkOptions, job: Job, first: Network) -> Step[
         state = journalled[0]
     else:
         loss = yield from _validation_loss(start, job, first.weights)
-        state = State(weights=first.weights, average=first.weights, kept=first.weights, loss=loss)
+        state = State(weights=first.weights, kept=first.weights, loss=loss)
     rounds = options.rounds or 0
     while state.rounds < rounds and state.rounds - state.kept_rounds < (options.early_stopping or 1):
         state = yield from _round(start, job, state)
@@ -107,12 +108,10 @@ def _round(start: StartNetwork, job: Job, state: State) -> Step[State]:
             "Join small sites, or choose trees or `kind: logistic`."
         )
     weights, memory = server_step(start.options, state.weights, state.memory, update)
-    past = min(AVERAGING, state.rounds / (state.rounds + 3))
-    average = past * state.average + (1 - past) * weights
-    loss, rounds = (yield from _validation_loss(start, job, average)), state.rounds + 1
-    changes = {"rounds": rounds, "weights": weights, "average": average, "memory": memory}
+    loss, rounds = (yield from _validation_loss(start, job, weights)), state.rounds + 1
+    changes = {"rounds": rounds, "weights": weights, "memory": memory}
     if loss is None or state.loss is None or loss < state.loss:
-        changes |= {"kept": average, "kept_rounds": rounds, "loss": loss}
+        changes |= {"kept": weights, "kept_rounds": rounds, "loss": loss}
     return state.model_copy(update=changes)
 
 

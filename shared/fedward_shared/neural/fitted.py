@@ -47,4 +47,5 @@ class Network(Fitted):
         return risks
 
     def facts(self, layout: Table) -> dict[str, Any]:
-        return {"rounds": self.rounds, "parameters": len(self.weights)}
+        read = {} if self.shape.kind == "mlp" else {"sequences": len(self.shape.timelines)}
+        return {"rounds": self.rounds, "parameters": len(self.weights)} | read

@@ -53,6 +53,14 @@ class Recurrent(nn.Module):
         return states
 
 
+class Clock(nn.Module):
+    """Adds a channel that rises with time, by which a recurrent layer learns trends much sooner."""
+
+    def forward(self, steps: Tensor) -> Tensor:
+        times = torch.linspace(-2, 2, steps.shape[1], device=steps.device)
+        return torch.cat([steps, times.expand(len(steps), -1)[..., None]], dim=2)
+
+
 class Positions(nn.Module):
     def __init__(self, steps: int, width: int) -> None:
         super().__init__()
@@ -71,7 +79,7 @@ def _encoder(shape: Shape, line: Timeline, dropout: Dropout) -> nn.Sequential:
             block = nn.TransformerEncoderLayer(width, HEADS, 2 * width, 0, activation, batch_first=True)
             layers.extend([block, dropout])
         return layers
-    layers = nn.Sequential()
+    layers, channels = nn.Sequential(Clock()), channels + 1
     if shape.kind.startswith("cnn"):
         layers.extend([Convolution(channels, width), activation])
         channels = width
@@ -142,13 +150,20 @@ class Net(nn.Module):
 
 
 def first_weights(shape: Shape, biases: Floats, seed: int) -> Floats:
-    """Return flat weights, drawn as torch's linear layers are, with these `biases` on the outputs."""
+    """Return flat weights to start from, with these `biases` on the outputs."""
     random, pieces = np.random.default_rng(seed), []
     for name, parameter in Net(shape).named_parameters():
+        values = np.zeros(parameter.shape)
         if parameter.dim() > 1:
-            pieces.append(random.uniform(-1, 1, parameter.numel()) / np.sqrt(parameter.shape[1]))
-        else:  # A normalisation's gain, or a bias.
-            pieces.append(np.full(parameter.numel(), float(name.endswith("weight"))))
+            values = random.uniform(-1, 1, values.shape)
+            if not name.endswith("positions"):
+                # A reader's variance is kept from layer to layer (LeCun). Dense layers start smaller, near a line.
+                values *= np.sqrt((3 if name.startswith("readers") else 1) / max(values.shape[1], 1))
+        elif name.endswith("weight"):  # The gain of a normalisation.
+            values += 1
+        elif "bias_hh" in name:  # In both kinds of cell the second gate keeps the state, and it starts mostly open.
+            values.reshape(4 if shape.kind.endswith("lstm") else 3, -1)[1] = 2
+        pieces.append(values.ravel())
     return np.concatenate([*pieces[:-1], biases], dtype=np.float32)
 
 

@@ -19,7 +19,7 @@ class StartNetwork(ModelQuery):
     """All that stays the same from round to round. The options are settled.
 
     A round keeps the share `negative_sample` of the rows of the class `commonest`, and all others. That is expected to
-    come to `round_rows` at all sites together.
+    come to `round_rows` at all sites together, which have `patients` in the split.
     """
 
     type: Literal["start-network"] = "start-network"
@@ -30,6 +30,7 @@ class StartNetwork(ModelQuery):
     design: Design
     shape: Shape
     options: NetworkOptions
+    patients: Annotated[int, Field(ge=1)]
     commonest: Count
     round_rows: Annotated[float, Field(gt=0)]
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fedward_shared.arrays import Ints
 from fedward_shared.features.sequences import Sequence
-from fedward_shared.neural.options import NetworkOptions
 from fedward_shared.options import Options
 from fedward_shared.table import Table
 from fedward_shared.tasks import BaseTask
@@ -43,7 +42,7 @@ def sequence_defaults(
 ) -> dict[str, Any]:
     """Return the study's sections that must change for its models to have a sequence. Raises ValueError if none can."""
     inner = (getattr(options, "model", options) for options in models)
-    kinds = [options.kind for options in inner if isinstance(options, NetworkOptions) and options.reads_sequences]
+    kinds = [options.kind for options in inner if getattr(options, "reads_sequences", False)]
     changes: dict[str, Any] = {}
     if kinds and task and not sequence_columns(task, task.layout):
         given = task.model_dump(mode="json", exclude_none=True)
