@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import RepeatedStratifiedKFold
 
 import fedward
 from fedward_client.cases import Cases
 from fedward_client.site import Site
 from fedward_client.steps import STEPS
 from fedward_server.results import Outcome, Traffic
-from fedward_shared.arrays import Bins, Floats
+from fedward_shared.arrays import Bins, Doubles, Floats
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 from fedward_shared.views import Change, Fold, Folds
@@ -90,6 +91,18 @@ def out_of_fold(study: Study, sites: Sites, repeat: int) -> float:
     return float(roc_auc_score(labels, risks))
 
 
+def by_fold(draft: Study, frame: pd.DataFrame) -> Doubles:
+    """Return Fedward's and scikit-learn's mean AUROC over stratified folds, as papers give it."""
+    study, rows = with_forest(draft, 0, {"test_fraction": 0}), []
+    for train, test in RepeatedStratifiedKFold(n_splits=5, n_repeats=10, random_state=0).split(frame, frame["outcome"]):
+        sites = load_divided(study, frame.iloc[train], "column:location", None)
+        unseen = load_sites(study, {"test": frame.iloc[test]})["test"]
+        peer = RandomForestClassifier(min_samples_leaf=5, random_state=0).fit(*pooled(study, sites, "development"))
+        theirs = roc_auc_score(unseen.labels, peer.predict_proba(unseen.matrix.T)[:, 1])
+        rows.append([auroc(run(study, sites)[0], unseen.matrix.T, unseen.labels), theirs])
+    return np.array(rows).sum(axis=0) / len(rows)
+
+
 def angkor(folder: Path) -> None:
     train, test = (pd.read_csv(folder / f"{name}.csv", dtype=str, keep_default_na=False) for name in ("train", "test"))
     both = pd.concat([train, test], ignore_index=True)
@@ -100,8 +113,9 @@ def angkor(folder: Path) -> None:
         ours = [fmean([r.auroc or 0.5 for r in run(s, sites)[0].models["forest"].cross_validation]) for s in studies]
         peer = np.mean([out_of_fold(studies[0], sites, repeat) for repeat in range(5)])
         print(
-            f"Angkor, 5 x {folds} folds, seeds 0 to 4: AUROC {np.round(ours, 3)}; scikit-learn on seed 0's {peer:.3f}"
+            f"Angkor, 5 x {folds} folds pooled, seeds 0 to 4: {np.round(ours, 3)}; scikit-learn on seed 0's {peer:.3f}"
         )
+    print("Angkor, mean of 10 x 5 stratified folds: AUROC {:.3f}; scikit-learn {:.3f}".format(*by_fold(draft, both)))
     unseen = load_sites(draft, {"test": test})["test"]
     outcomes = [run(with_forest(draft, seed, {"test_fraction": 0}), theirs)[0] for seed in range(5)]
     print("Angkor, the authors' split:", np.round([auroc(o, unseen.matrix.T, unseen.labels) for o in outcomes], 3))
