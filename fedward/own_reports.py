@@ -101,7 +101,7 @@ def simulated_reports(
 def reporting(hospital: Hospital) -> Iterator[Callable[[Path], None]]:
     """Yield what to call with each run that arrives. The latest is caught up on, if a stop cut its report short.
 
-    Each report is made by a process of its own, so that it cannot hold up, crash or outlive the site's.
+    Each report is made by a process of its own, so that it cannot hold up or crash the site's.
     """
     runs, ended, lock = SimpleQueue[Path | None](), threading.Event(), threading.Lock()
     started: list[subprocess.Popen[bytes]] = []

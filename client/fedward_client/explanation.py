@@ -117,11 +117,12 @@ def _through(inner: Explanation, link: Callable[[Doubles], Doubles]) -> Explanat
 
 def _groups(question: Question) -> list[Ints]:
     """Each feature moves alone, unless there are very many: then a measurement's steps and windows move together."""
-    names, groups = question.layout.features, defaultdict(list)
-    columns = question.task.features.definitions if question.task and 2 * len(names) > _MOVES else {}
-    for j, name in enumerate(names):
-        column = columns.get(name)
-        groups[column.source if isinstance(column, Aggregate) else j].append(j)
+    layout, groups = question.layout, defaultdict(list)
+    columns = question.task.features.definitions if question.task else {}
+    subjects = {name: column.source for name, column in columns.items() if isinstance(column, Aggregate)}
+    subjects |= {name: subject for subject, names in (layout.sequence or {}).items() for name in names}
+    for j, name in enumerate(layout.features):
+        groups[subjects.get(name, j) if 2 * len(layout.features) > _MOVES else j].append(j)
     return [np.array(group) for group in groups.values()]
 
 

@@ -12,7 +12,7 @@ from fedward_shared.arrays import Bins, Doubles, Floats, Ints
 from fedward_shared.kernels import kernel
 from fedward_shared.trees.binning import to_bins
 from fedward_shared.trees.fitted import Boosted, Forest
-from fedward_shared.trees.predictor import goes_right
+from fedward_shared.trees.partition import goes_right
 from fedward_shared.trees.tree import FEATURE, HIGH, LOW, MISSING_RIGHT, NODE
 
 _BLOCK = 128

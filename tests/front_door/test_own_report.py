@@ -15,6 +15,7 @@ from fedward_client.data import read_cases
 from fedward_shared.model_folder import read_model
 from fedward_simulations.own.arms import Federated, site_arms
 from fedward_simulations.own.folder import OwnResults
+from fedward_simulations.own.personalisation import personalise
 from fedward_simulations.own.verdict import verdict
 
 HOSTILE = '../<img src=x onerror="alert(1)">'
@@ -92,9 +93,13 @@ def test_a_site_like_the_others_keeps_the_federated_model(early_stopping):
 
 
 def test_a_model_that_has_memorised_the_validation_patients_is_not_sharpened():
-    overfitted = study(trees={"trees": 40, "depth": 8, "min_child_weight": 0, "bins": 64}, privacy="exact")
-    compared = arms_of(overfitted, ALIKE).outcomes["label"]
-    assert "further trees" in compared.tried and compared.kept is None
+    noise = {f"x{j}": column for j, column in enumerate(np.random.default_rng(0).normal(size=(12, len(ALIKE))))}
+    frame, trees = ALIKE.assign(**noise), {"trees": 40, "depth": 8, "learning_rate": 0.1, "min_child_weight": 0}
+    overfitted = study(features=dict.fromkeys(noise, "number"), trees=trees, privacy="exact", min_patients=2)
+    arms = arms_of(overfitted, frame)
+    assert "further trees" in arms.outcomes["label"].tried and "personalised" not in arms.models
+    trusting = personalise(arms.sites["label"], arms.models["federated"].fitted, None, "trees", saw_validation=False)
+    assert trusting.kept  # Though the features are noise.
 
 
 def test_test_patients_have_no_say_in_a_sites_models():

@@ -1,5 +1,6 @@
 """The worklist as a table, whose `decision` column a reviewer fills in."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +42,18 @@ def as_table(worklist: Worklist) -> Any:
         **figures,
         "decision": [None] * len(entries),
         **{f"reason_{n + 1}": [_reason(entry, n) for entry in entries] for n in range(_REASONS)},
+        **_as_text("patient", [entry.patient for entry in entries]),
+        **_as_text("prescription", [entry.details.get("prescription") or "" for entry in entries]),
         "time": [_iso(worklist.at.utc)] * len(entries),
         "case_time": [_iso(entry.time) for entry in entries],
     }
     return pa.table({name: pa.array(c, pa.string()) if isinstance(c, list) else c for name, c in columns.items()})
+
+
+def _as_text(name: str, ids: list[str]) -> dict[str, list[str | None]]:
+    """A spreadsheet saves 007 as 7, and rounds a long number. Such ids get a second column, which it leaves alone."""
+    kept = [f"id {own}" if re.fullmatch(r"0\d+|\d{12,}", own) else None for own in ids]
+    return {f"{name}_as_text": kept} if any(kept) else {}
 
 
 def _iso(time: np.datetime64 | None) -> str | None:

@@ -15,7 +15,7 @@ from fedward_shared.profile import TAIL, FeatureProfile
 
 _FEEDS = ("stays", "observations", "prescriptions", "cultures")
 _RECENT = 200  # A table's rhythm is that of its last so many times.
-# Hospitals differ, and a ward is small. So a share must have risen by this much, and by this many standard errors.
+# Hospitals differ, and a ward is small. So a share must rise by this much or to all, and by so many standard errors.
 _RISE, _ERRORS, _FEWEST = 0.3, 4, 5
 _SHOWN = 5
 _HOURS = Wording("", "", "h")
@@ -51,7 +51,7 @@ def drift(model: Model, cases: Floats) -> list[str]:
     for name, wording, profile, values in features:
         grows = bool(task) and _grows_with_stay(name, columns.get(name))
         for what, marked, usual in _departures(wording, profile, values, grows):
-            if (rise := _rise(marked, usual)) > _RISE:
+            if rise := _rise(marked, usual):
                 text = f"{wording.label} is {what} for {percent(marked.mean(), 2)} of these patients"
                 found.append((rise, wording.subject, f"{text}, against {percent(usual, 2)} in training"))
     first: dict[str, str] = {}
@@ -91,4 +91,5 @@ def _rise(marked: Bools, usual: float) -> float:
     if marked.sum() < _FEWEST:
         return 0
     rise = float(marked.mean()) - usual
-    return rise if rise > _ERRORS * np.sqrt(usual * (1 - usual) / len(marked)) else 0
+    large = rise > _RISE or marked.all()
+    return rise if large and rise > _ERRORS * np.sqrt(usual * (1 - usual) / len(marked)) else 0

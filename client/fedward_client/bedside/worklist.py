@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -121,7 +121,7 @@ def make_worklist(model: Model, data: Data, at: Moment, sample: int | None, stal
         with Problems.raised_at(describe(data)):
             cases = task_cases(question.task, records, False, at.utc).with_notes(notes)
         rows = np.arange(cases.matrix.shape[1], dtype=np.uint32)
-        patients, places = np.unique(np.asarray(cases.ids.indices), return_inverse=True)  # type: ignore[union-attr]
+        patients, places = np.unique(np.asarray(cast(Any, cases.ids).indices, np.int32), return_inverse=True)
         known = whereabouts(records, patients, at.utc, getattr(question.task, "episode_gap_hours", EPISODE_GAP_HOURS))
         about = [known[place] for place in places]
         warnings = staleness(records, at.utc, stale_hours)

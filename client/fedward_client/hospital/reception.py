@@ -121,7 +121,8 @@ class Reception:
         except ValidationError:
             invitation = None
         if not invitation or invitation.protocol != PROTOCOL:
-            raise RefusedError(Refusal.MISMATCH, "This release cannot read the study. Install the coordinator's.")
+            remedy = "Install the coordinator's release, with the same extras."
+            raise RefusedError(Refusal.MISMATCH, f"This release cannot read the study. {remedy}")
         self._ledger.run, self._ledger.proposal = invitation.run, invitation.proposal.digest()
         return invitation
 

@@ -60,7 +60,8 @@ class Personalised(NamedTuple):
 def gain(cohort: Cohort, risks: Floats, before: Floats) -> Gain:
     def losses(risks: Floats) -> Floats:
         shares = np.vstack([1 - risks, risks]) if len(risks) == 1 else risks
-        return -np.log(shares[cohort.labels, np.arange(len(cohort.labels))].clip(1e-7))
+        each: Floats = -np.log(shares[cohort.labels, np.arange(len(cohort.labels))].clip(1e-7))
+        return each
 
     gains, patients = (losses(before) - losses(risks)).astype(np.float64), len(cohort.starts)
     spread = np.square(np.add.reduceat(gains - gains.mean(), cohort.starts)).sum() * patients / max(patients - 1, 1)

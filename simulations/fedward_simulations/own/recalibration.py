@@ -46,7 +46,8 @@ def moved(threshold: float | None, platt: Platt) -> float | None:
 
 def has_classes(cohort: Cohort, fewest: int) -> bool:
     """Whether two classes each have so many patients."""
-    return sum(np.count_nonzero(cohort.rows_by_patient(code)) >= fewest for code in np.unique(cohort.labels)) >= 2
+    patients = [np.count_nonzero(cohort.rows_by_patient(code)) for code in np.unique(cohort.labels)]
+    return len([count for count in patients if count >= fewest]) >= 2
 
 
 def recalibrate(model: Model, study: Study, cases: Cases) -> tuple[Model, Study]:
