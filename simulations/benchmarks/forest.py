@@ -21,7 +21,7 @@ from fedward_client.cases import Cases
 from fedward_client.site import Site
 from fedward_client.steps import STEPS
 from fedward_server.results import Outcome, Traffic
-from fedward_shared.arrays import Bins, Doubles, Floats
+from fedward_shared.arrays import Bins, Floats
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 from fedward_shared.views import Change, Fold, Folds
@@ -91,7 +91,7 @@ def out_of_fold(study: Study, sites: Sites, repeat: int) -> float:
     return float(roc_auc_score(labels, risks))
 
 
-def by_fold(draft: Study, frame: pd.DataFrame) -> Doubles:
+def by_fold(draft: Study, frame: pd.DataFrame) -> list[float]:
     """Return Fedward's and scikit-learn's mean AUROC over stratified folds, as papers give it."""
     study, rows = with_forest(draft, 0, {"test_fraction": 0}), []
     for train, test in RepeatedStratifiedKFold(n_splits=5, n_repeats=10, random_state=0).split(frame, frame["outcome"]):
@@ -100,7 +100,7 @@ def by_fold(draft: Study, frame: pd.DataFrame) -> Doubles:
         peer = RandomForestClassifier(min_samples_leaf=5, random_state=0).fit(*pooled(study, sites, "development"))
         theirs = roc_auc_score(unseen.labels, peer.predict_proba(unseen.matrix.T)[:, 1])
         rows.append([auroc(run(study, sites)[0], unseen.matrix.T, unseen.labels), theirs])
-    return np.array(rows).sum(axis=0) / len(rows)
+    return [fmean(column) for column in zip(*rows, strict=True)]
 
 
 def angkor(folder: Path) -> None:
