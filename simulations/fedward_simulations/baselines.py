@@ -52,19 +52,22 @@ def train_baselines(
     return {name: summed_up(own) if study.outcome_names else own[0] for name, own in complete.items()}
 
 
-def _train(options: Options, site: str | None, consortium: Consortium) -> Reference:
+def _train(options: Options, site: str | None, consortium: Consortium, final: bool = False) -> Reference:
     if site is None:
-        return Reference(train_on(consortium.pooled, options))
+        return Reference(train_on(consortium.pooled, options, final))
     return train_single(consortium.sites[site], options)
 
 
 def _validate(consortium: Consortium, options: Options, site: str | None) -> ModelResults:
     study, train = consortium.study, partial(_train, options, site)
-    validation, (fitted, note) = study.validation, train(consortium)
+    validation, (fitted, note) = study.validation, train(consortium, final=True)
     repeats = [consortium.after(Folds(repeat=number)) for number in range(validation.repeats * bool(validation.folds))]
     held_out = [name for name in consortium.sites if validation.leave_site_out and name != site]
-    # A single site's model has seen no other site, so holding one out changes nothing in it.
-    same: Callable[[Consortium], Reference] = lambda _: Reference(fitted)  # noqa: E731
+
+    def same(_: Consortium) -> Reference:
+        """This will do for a single site's model when another site is held out, since it never saw that one."""
+        return Reference(fitted)
+
     return ModelResults(
         kind="xgboost" if isinstance(options, BoostedTrees) else options.kind,
         facts={"notes": [note]} if note else {k: v for k, v in fitted.facts(study.layout).items() if k == "trees"},

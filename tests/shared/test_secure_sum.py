@@ -29,6 +29,13 @@ def test_masks_cancel_over_all_sites_and_over_no_fewer(count):
     assert partial[-1].all() and not partial[:-1].any()
 
 
+def test_a_mask_that_is_made_in_pieces_is_one_stream():
+    (first, second), words = offered(2), np.zeros(20_001, np.int64)
+    first.agree([first.offer, second.offer])
+    first.apply(7, words)
+    assert words.tobytes() == first._stream(second.offer).read(7, words.nbytes)
+
+
 @given(st.integers(1, 60))
 def test_neighbours_are_mutual_and_few(count):
     roster = [str(i) for i in range(count)]

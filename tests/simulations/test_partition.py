@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -34,7 +36,15 @@ def test_a_column_names_the_sites():
     assert {name: len(site.labels) for name, site in sites.items()} == FRAME["id"].str[-1].value_counts().to_dict()
 
 
-@pytest.mark.parametrize("split", ["random", "label", "label:0", "size:x", "feature:nothing", "column:nothing"])
+@pytest.mark.parametrize("split", ["random", "time", "label", "label:0", "size:x", "feature:nothing", "column:nothing"])
 def test_a_bad_split_is_refused(split):
     with pytest.raises(FedwardError, match=split.split(":")[-1]):
         load_divided(STUDY, FRAME, split, None)
+
+
+def test_a_split_by_time_gives_each_site_a_stretch_of_the_studys_period():
+    frame = FRAME.assign(day=np.datetime64("2020-01-01") + np.random.default_rng(0).integers(0, 700, len(FRAME)))
+    sites = load_divided(cohorts.study(time="day", period={"start": "2021-01-01"}), frame, "time", 4).values()
+    firsts = [[site.extras["times"][site.patients == key].min() for key in set(site.patients)] for site in sites]
+    assert np.ptp(list(map(len, firsts))) <= 1 and min(firsts[0]) == np.datetime64("2021-01-01")
+    assert all(max(earlier) <= min(later) for earlier, later in pairwise(firsts))

@@ -35,6 +35,7 @@ logging.getLogger("flwr").setLevel(logging.WARNING)  # Its strategies write seve
 Method = Literal["bagging", "cyclic"]
 # What a round adds, in trees' worth. Under bagging the sites share that, as in Flower's `scaled-lr`.
 _STEPS: dict[Method, tuple[float, ...]] = {"bagging": (0.1, 0.3, 1), "cyclic": (0.01, 0.03, 0.1)}
+_SHAPE = ("max_depth", "lambda", "min_child_weight")
 _FEWEST_ROUNDS = 30
 
 
@@ -50,7 +51,7 @@ class _Trial(NamedTuple):
 
 
 def train_flower(consortium: Consortium, options: BoostedTrees, method: Method) -> Tuned:
-    """Choose the step, the trees' shape and the rounds by the validation patients' AUROC, then train on them too."""
+    """Choose the trees' shape, the step and the rounds by the validation patients' AUROC, then train on them too."""
     study, pooled = consortium.study, consortium.pooled
     sites = len(np.unique(consortium.origins("train")))
     if sites < 2:
@@ -66,8 +67,8 @@ def train_flower(consortium: Consortium, options: BoostedTrees, method: Method) 
     table = model.table(validation.matrix, validation.rows)
 
     @cache
-    def trial(step: float, depth: int, weight: float) -> _Trial:
-        settings = {"eta": step / share, "max_depth": depth, "min_child_weight": weight}
+    def trial(step: float, shape: tuple[float, ...]) -> _Trial:
+        settings = {"eta": step / share, **dict(zip(_SHAPE, shape, strict=True))}
         best, margins = _Trial(-1, 0, settings), model.start(len(validation.rows))
         for number, booster in enumerate(rounds(consortium, "train", model, method, given | settings), 1):
             margins += added(booster, table)
@@ -79,10 +80,11 @@ def train_flower(consortium: Consortium, options: BoostedTrees, method: Method) 
 
     if auroc(validation.labels, risks_of(model.start(len(validation.rows)))) is None:
         raise FedwardError("Too few validation patients of each class to tune on. Raise validation_fraction.")
-    given, depth, weight = parameters(study, options), options.depth or 1, options.min_child_weight or 0
-    step = max(_STEPS[method], key=lambda step: trial(step, depth, weight).auroc)
-    shapes = (depth, weight), (max(depth // 2, 1), weight), (depth, weight / 4)
-    best = max((trial(step, *shape) for shape in shapes), key=lambda one: one.auroc)
+    given, depth = parameters(study, options), options.depth or 1
+    # Penalties that suit the pooled rows can stop a small or lopsided site from splitting at all.
+    shapes = tuple(given[name] for name in _SHAPE), (depth, 1, 1), (max(depth // 2, 1), 0, 0.25)
+    shape = max(shapes, key=lambda shape: trial(_STEPS[method][1], shape).auroc)
+    best = max((trial(step, shape) for step in _STEPS[method]), key=lambda one: one.auroc)
     boosters = islice(rounds(consortium, "development", model, method, given | best.settings), best.rounds)
     return Tuned(model.of(list(boosters)), best.settings | {"rounds": best.rounds})
 

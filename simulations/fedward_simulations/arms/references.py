@@ -27,11 +27,14 @@ def in_one_place(options: Options) -> Options:
     return XGBoost(**dict(options)) if isinstance(options, BoostedTrees) else options
 
 
-def train_on(site: Site, options: Options) -> Fitted:
-    """Open options are chosen for these patients, and a grid is tuned on their own validation patients."""
+def train_on(site: Site, options: Options, final: bool = False) -> Fitted:
+    """Open options are chosen for these patients, and a grid is tuned on their own validation patients.
+
+    A `final` model keeps those aside for a threshold where the federation does.
+    """
     own = copy(site)
     own.study, own.models = site.study.model_copy(update={"models": {"model": in_one_place(options)}}), {}
-    return train_alone(own, "model", final=False).models["model"].fitted
+    return train_alone(own, "model", final).models["model"].fitted
 
 
 def train_single(site: Site, options: Options) -> Reference:

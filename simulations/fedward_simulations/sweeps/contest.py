@@ -88,7 +88,7 @@ class _Contest:
         """Pooled comes first, since the others are compared with it."""
         arms, options = self._cell.arms, self._options
         if "pooled" in arms:
-            yield {"arm": "pooled"}, lambda: _Entry(train_on(consortium.pooled, options))
+            yield {"arm": "pooled"}, lambda: _Entry(train_on(consortium.pooled, options, final=True))
         for level in self._cell.privacy:
             for arm, train in ("federated", self._federated), ("personalised", self._personalised):
                 if arm in arms:
