@@ -2,6 +2,7 @@
 
 from fedward import coordinator, site
 from fedward.api import Run, demo, draft, predict, simulate
+from fedward.auditing import Audit, audit
 from fedward.evaluation import evaluate
 from fedward.kinds import add_kind
 from fedward.laboratory import Sweep, sweep
@@ -9,10 +10,12 @@ from fedward.synthetic import synth
 from fedward_shared.errors import FedwardError
 
 __all__ = [
+    "Audit",
     "FedwardError",
     "Run",
     "Sweep",
     "add_kind",
+    "audit",
     "coordinator",
     "demo",
     "draft",

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from fedward.commands import bedside, coordinator, exports, hospital, laboratory, studies, synthetic
+from fedward.commands import auditing, bedside, coordinator, exports, hospital, laboratory, studies, synthetic
 from fedward_shared.errors import FedwardError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ site.add_typer(bedside.app)
 app.add_typer(studies.app)
 app.add_typer(synthetic.app)
 app.add_typer(laboratory.app)
+app.add_typer(auditing.app)
 app.add_typer(site, name="site")
 app.add_typer(coordinator.app, name="coordinator", help="For the coordinator of a federation.", no_args_is_help=True)
 

@@ -1,0 +1,1 @@
+"""What a run gives away, measured where the truth is known."""

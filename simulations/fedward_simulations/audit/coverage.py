@@ -1,0 +1,32 @@
+"""Which queries the attacks read. One that is not listed here, such as an added kind's, is reported as not read."""
+
+from collections import Counter
+
+from fedward_simulations.audit.results import Coverage, Queries
+from fedward_simulations.audit.transcript import Seen
+
+_TYPES: dict[Coverage, str] = {
+    "read": """grow-level count-class-level newton-sums hinge-sums network-update network-gradient private-gradient
+        cross-products column-sums feature-cells feature-levels""",
+    "read for attributes only": "count-isolation-level",
+    # Counts of patients and labels, and sums of losses and risks. No attack is made on these.
+    "holds no feature": """count-patients count-classes count-stays count-label-sources count-agreement count-cases
+        log-loss network-loss risk-sums log-odds-sums risk-cells risk-histogram curve-sums auroc-spread calibration-sums
+        gain-histogram alarm-sums alarm-course private-stays private-risks""",
+}
+_COVERAGE = {name: coverage for coverage, names in _TYPES.items() for name in names.split()}
+
+
+def coverage_of(name: str) -> Coverage:
+    return _COVERAGE.get(name, "not read")
+
+
+def queries_in(seen: list[Seen]) -> dict[str, Queries]:
+    asked, numbers = Counter[str](), Counter[str]()
+    for query, total in seen:
+        if len(total):
+            asked[query.type] += 1
+            numbers[query.type] += len(total)
+    return {
+        name: Queries(asked=asked[name], numbers=n, coverage=coverage_of(name)) for name, n in numbers.most_common()
+    }
