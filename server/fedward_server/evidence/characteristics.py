@@ -75,7 +75,8 @@ def _categories(moments: Moments, names: list[str], study: Study, census: Census
     """The first column is that of the gaps. Shares are among the patients who have a value."""
     counts = np.rint(np.nan_to_num(moments.means) * census.class_patients[:, None])
     measured = census.class_patients - counts[:, 0]
-    known, shares = measured >= study.min_patients, (counts[:, 1:] / measured.clip(1)[:, None]).clip(0, 1)
+    known = measured >= study.min_patients
+    shares = counts[:, 1:] / np.maximum(measured, counts[:, 1:].sum(axis=1)).clip(1)[:, None]
     return Characteristic(
         missing=counts[:, 0].sum() / census.class_patients.sum(),
         shares={name: _where(known, column) for name, column in zip(names, shares.T, strict=True)},

@@ -57,8 +57,8 @@ def _quartiles(spread: Spread) -> tuple[float, ...]:
     """Rounded to read well. A value that many patients share may make fewer than three."""
     starts, _, counts = spread.cells
     values, middles = from_keys(starts), counts.cumsum() - counts / 2
-    # Noise alone fills some cells far from any real value.
-    real = np.flatnonzero((values == 0) | ((np.abs(values) > 1e-9) & (np.abs(values) < 1e18)))[1:]
+    # Noise alone fills some cells, and a thinly filled one can begin far from any real value.
+    real = np.flatnonzero((counts > 4) & ((values == 0) | ((np.abs(values) > 1e-9) & (np.abs(values) < 1e18))))[1:]
     if not len(real):
         return ()
     places = np.searchsorted(middles[real], np.array([0.25, 0.5, 0.75]) * counts.sum())
