@@ -161,7 +161,7 @@ def test_cover_is_given_for_each_regimen(city, tmp_path, visit):  # noqa: F811
     rows = made.rows
     np.testing.assert_allclose(rows["cover_ceftriaxone"], 1 - rows["risk_resists_ceftriaxone"])
     assert len(rows) > 5 and rows["cover_ampicillin_gentamicin"].is_monotonic_increasing
-    shown = visit(made.page).locator(".several").first.inner_text()
+    shown = visit(made.page).locator(".several").first.text_content()
     assert shown == f"{rows['cover_ampicillin_gentamicin'][0]:.0%} Ampicillin + gentamicin"
 
 
@@ -210,6 +210,21 @@ def test_decisions_read_back_as_reviews_and_are_never_written_over(saved, run, c
     new = reviews[reviews["time"] == UTC].set_index("prescription")["decision"]
     assert made.sheet.read_bytes() == typed and len(reviews) == len(before) + 2
     assert new[rows["prescription"][:2]].tolist() == ["stop", "continue"]
+
+
+def test_a_decision_finds_its_patient_after_a_spreadsheet_has_dropped_the_leading_zeros(run, city, changed):
+    def renamed(rows):
+        return rows.assign(**{key: rows[key].astype(str).str[5:] for key in {"patient", "id"} & set(rows)})
+
+    folder = changed("worklists: rounds\n", **{file.stem: renamed for file in city.glob("*.parquet")})
+    (folder / "rounds").mkdir()
+    made = fedward.site.worklist(run, folder, at=AT)
+    pd.read_csv(made.sheet).assign(decision="stop").to_csv(made.sheet, index=False)
+    records = read_records(folder)[0]
+    reviews = records.reviews.to_pandas().query("time == @UTC")
+    assert sorted(records.patients["id"].take(reviews["patient"].to_numpy()).to_pylist()) == sorted(
+        made.rows["patient"]
+    )
 
 
 def test_bad_options_and_strangers_files_are_refused(run, city, tmp_path):
