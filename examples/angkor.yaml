@@ -42,6 +42,13 @@ table:
     fridge: *answer
     recent.envwater: *answer
     water.treated: *answer
-models:
-  forest: {kind: random-forest}
-validation: {folds: 5, repeats: 3}  # The authors' own test patients are in a file of their own.
+models:  # The paper's eight. The last two stay at their sites.
+  forest: random-forest
+  stepwise: {kind: logistic, selection: backward}
+  tree: decision-tree
+  linear-svm: {kind: svm, kernel: linear}
+  polynomial-svm: {kind: svm, kernel: polynomial}
+  radial-svm: {kind: svm, kernel: radial}
+  adaboost: adaboost
+  knn: knn
+validation: {folds: 5, repeats: 3, metric: auroc}  # The authors' own test patients are in a file of their own.

@@ -6,6 +6,6 @@ preparation: {max_correlation: 0.9, max_commonest: 0.95, max_missing: 0.9}  # Th
 models:
   forest: {kind: random-forest}
   trees: {kind: boosted-trees}
-  tree: {kind: decision-tree}
-validation: {folds: 10}
+  c5: {kind: c5}
+validation: {folds: 10}  # The paper does not say how often it repeated them.
 target: {auroc: 0.75, margins: [0.68, 0.82]}

@@ -19,6 +19,7 @@ from fedward_client.tables.files import Column
 from fedward_client.tables.times import Instants
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError
+from fedward_shared.vocabulary.drugs import form_route
 from fedward_shared.vocabulary.organisms import ORGANISMS
 from fedward_shared.vocabulary.procedures import SYSTEMS, procedure_group
 from fedward_shared.vocabulary.spelling import bare_code, words
@@ -136,7 +137,7 @@ def _drug(rows: Rows, planned: bool = False) -> Columns:
     return columns | {
         "prescription": rows.text("prescription"),
         "drug": drug,
-        "route": _optional(rows, "route"),
+        "route": pc.coalesce(_optional(rows, "route"), _each(rows, "drug", form_route)),
         "dose_grams": pa.array(np.where(usable, weight, 0).astype(np.float32), mask=~usable),
     }
 
@@ -180,6 +181,7 @@ def _isolates(rows: Rows, *required: str) -> Columns:
             "isolate": rows.text("isolate"),
             "organism": pc.if_else(unknown | pending, _text([UNRESOLVED])[0], organism),
             "pending": pending,
+            "preliminary": status("preliminary"),
         }
     )
 
@@ -193,14 +195,15 @@ def _cultures(rows: Rows) -> Columns:
     columns, time = _isolates(rows, "specimen", "organism"), rows.times("time")
     rows.note(columns["pending"], "whose result is pending")
 
-    def stain(text: str) -> str | None:
-        organism = ORGANISMS.get(rows.reader.names.of("organism", text) or "")
-        return organism.gram if organism else None
+    def trait(name: str) -> Column:
+        named = rows.reader.names.of
+        return _each(rows, "organism", lambda text: getattr(ORGANISMS.get(named("organism", text) or ""), name, None))
 
     return columns | {
         "specimen": _optional(rows, "specimen", OTHER),
         "gram": pc.if_else(pc.equal(columns["organism"], OTHER), _each(rows, "organism", described_stain), None),
-        "stain": _each(rows, "organism", stain),
+        "stain": trait("gram"),
+        "genus": trait("genus"),
         "silent": _null(_each(rows, "organism", _filled)) & ~columns["stated"],
         "only_date": time.start < time.end,
     }

@@ -79,6 +79,7 @@ _STEPS = {
         FROM coded WHERE discharge IS DISTINCT FROM 'infinity' AND coalesce(time, discharge) IS NOT NULL""",
     ),
 }
+_WITHOUT_ISOLATE = "FROM facts ANTI JOIN cultures USING (patient, culture, organism)"
 _LONE_DOSES = """
     SELECT *, time AS "end", time AS planned_end, true AS single
     FROM doses ANTI JOIN prescriptions USING (patient, prescription) ORDER BY ALL"""
@@ -149,6 +150,9 @@ def _facts(sql: duckdb.DuckDBPyConnection, name: str, rows: Any, audit: Audit) -
     if name == "cultures":
         what = "from the export's last five days with no result and no result time, read as pending"
         count(audit.adjusted, name, what, np.count_nonzero(rows["incubating"]))
+    if name == "susceptibilities":
+        what = "that fit no one isolate in `cultures`, and so label no case: check their culture, time and organism"
+        count(audit.adjusted, name, what, sql.sql(_WITHOUT_ISOLATE).shape[0])
     if name in HISTORIES:
         return _typed(name, versions_of(sql, name, audit))
     others = ", ".join(identifier(column) for column in rows.column_names[3:])

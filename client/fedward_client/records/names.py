@@ -14,7 +14,7 @@ from fedward_shared.vocabulary.spelling import words
 
 UNKNOWN = "?"
 _NO_GROWTH = re.compile(
-    r"(cultur[ea] |kultur )?(neg(ativ[eao]?)?|steril(e)?|esteril)( (for|after|at|to date)\b.*)?|none|ng|ngtd|nsg"
+    r"(cultur[ea] |kultur )?(neg(ativ[eao]?)?|steril(e)?|esteril)( (for|after|at)\b.*)?|none|ng|nsg"
     r"|not (detected|isolated)|no organisms?|(no|kein[a-z]*|sem|nao houve|ausencia de) (?!\d)([a-z]+ ){0,5}"
     r"([a-z]*(growth|wachstum|nachweis|crescimento)\b.*|(isolated|detected|grown|nachgewiesen)( (after|at|in) \d.*)?)"
 )
@@ -26,7 +26,8 @@ _NOT_FOUND = re.compile(
 _MARKERS = ("esbl", "cre", "cpe", "cpo", "carbapenemase", "mrgn", "afb")
 # It must come first, since in "Gram positive cocci, identification pending" something grew.
 _NO_RESULT = re.compile(
-    r"((test|culture|results?|specimen|sample|order|befund) )?((?P<pending>pending|in progress|to follow|folgt)"
+    r"((test|culture|results?|specimen|sample|order|befund) )?((?P<pending>pending|in progress|to follow|folgt"
+    r"|ngtd|(no growth|negative) (to date|so far|yet))"
     r"|(?P<withdrawn>cancell?ed|rejected|not (done|performed|processed)|storniert|cancelado))\b.*"
 )
 _STAIN = re.compile(r"\b(?:gram ?|g(?=[pn][rcb]\b))(p|n)(?:os|eg|[rcb]\b)")
@@ -51,12 +52,14 @@ SPELLINGS: dict[str, dict[str | None, str]] = {
         "ward": "",
     },
     "route": {
-        "intravenous": "iv, i v, ev, iv drip, iv bolus, iv push, iv infusion, ivpb, infusion, intravenos, intravenosa",
+        "intravenous": "iv, i v, ev, iv drip, iv bolus, iv push, ivp, iv infusion, ivpb, iv piggyback, infusion, "
+        "intravenos, intravenosa",
         "intramuscular": "im, i m, intramuskular",
-        "oral": "po, p o, vo, per os, by mouth, po ng, ng, enteral, nasogastric",
+        "oral": "po, p o, vo, per os, by mouth, po ng, ng, enteral, nasogastric, peg",
+        # `OS` is left for the site to map: it is the left eye in America, and the mouth in Italy.
         OTHER: "topical, tp, inhaled, inhalation, ih, neb, rectal, pr, vaginal, vg, subcutaneous, sc, intraperitoneal, "
         "ip, ophthalmic, both eyes, left eye, right eye, left ear, right ear, both ears, "
-        "ou, os, od, otic, nasal, nu, lock, dwell",
+        "ou, od, otic, nasal, nu, lock, dwell, eye, ear, cutaneous, nebulised, nebulized, intrathecal",
     },
     "result": {
         "S": "susceptible, sensitive, sensibel, sensivel, sdd, s dd, sens, susc, susceptible dose dependent",

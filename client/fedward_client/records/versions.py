@@ -48,6 +48,9 @@ HISTORIES = {
             f"""own.organism IS NULL AND {_GROWTH}
             OR own.pending AND NOT other.pending AND other.status IS DISTINCT FROM 'withdrawn'
             OR own.gram = other.stain AND {_ONE_ISOLATE} AND {_GROWTH}""",
+            # A later name settles what a preliminary report took the growth for, or named only by its genus.
+            f"""other.known > own.known AND other.genus IS NOT NULL AND {_ONE_ISOLATE} AND {_GROWTH}
+            AND (own.preliminary AND NOT other.preliminary OR own.organism = other.genus)""",
         ),
     ),
     "susceptibilities": _History("patient, culture, organism, isolate, drug", (_LATER,)),

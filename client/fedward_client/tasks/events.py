@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedward_client.records.model import ArrowTable, Records
-from fedward_shared.arrays import Bools, Doubles, Ints
+from fedward_shared.arrays import Bools, Ints
 from fedward_shared.kernels import kernel
 
 Patients = NDArray[np.int32]
@@ -83,10 +83,16 @@ class Events:
         return np.where(np.append(self.patients, -1)[rows] == patients, np.append(self.times, NEVER)[rows], NEVER)
 
 
-def ages(cases: Events, records: Records) -> Doubles:
-    """Return years, or NaN where the birth is not recorded."""
-    years: Doubles = (cases.times - records.patients["birth"].to_numpy()[cases.patients]) / YEAR
-    return years
+def is_under(years: int, cases: Events, records: Records) -> Bools:
+    """Return whether each patient is known to be younger.
+
+    The birthday counts, and so do years of 365.25 days, by which a birth is worked out from a stated age.
+    """
+    births = records.patients["birth"].to_numpy()[cases.patients]
+    months = births.astype("datetime64[M]")
+    birthdays = months + np.timedelta64(12 * years, "M") + (births - months)
+    younger: Bools = cases.times < np.minimum(birthdays, births + years * YEAR)
+    return younger
 
 
 def _rising(patients: Patients, times: Times) -> Bools:

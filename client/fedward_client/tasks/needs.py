@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fedward_client.features.attributes import attribute_note
 from fedward_client.records.model import Records
-from fedward_client.tasks.events import Events, ages, rows_with
+from fedward_client.tasks.events import Events, is_under, rows_with
 from fedward_shared.errors import FedwardError
 from fedward_shared.features import FeatureSchema
 from fedward_shared.features.columns import Attribute
@@ -31,5 +31,5 @@ def feature_notes(schema: FeatureSchema, records: Records) -> Iterator[str]:
         yield from filter(None, (attribute_note(records, one) for one in columns if isinstance(one, Attribute)))
     if not records.setting.growth_tables and any(getattr(one, "source", "") == "weight_for_age" for one in columns):
         weights = rows_with(records.observations.select(["patient", "time", "concept"]), "concept", "weight")
-        if (ages(Events.of(weights), records) < _GROWN_YEARS).any():
+        if is_under(_GROWN_YEARS, Events.of(weights), records).any():
             yield "children's weights give no `weight_for_age`. Name LMS files under `growth_tables` in site.yaml."

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fedward_client.records.model import Records
-from fedward_client.tasks.events import Events, ages
+from fedward_client.tasks.events import Events, is_under
 from fedward_shared.arrays import Bins, Bools, Floats
 
 
@@ -46,4 +46,4 @@ class Posed:
 
     def aged(self, records: Records, years: int) -> "Posed":
         """Set aside the cases of younger patients. Those of unknown age stay."""
-        return self.without(ages(self.cases, records) < years, f"the patient is under {years}")
+        return self.without(is_under(years, self.cases, records), f"the patient is under {years}")

@@ -13,16 +13,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedward_client.records.model import TEXT, ArrowTable, Records
-from fedward_client.tasks.events import HOUR, INSTANT, Events, Patients, Times, rows_with
+from fedward_client.tasks.events import DAY, HOUR, INSTANT, NEVER, Events, Patients, Times, rows_with
 from fedward_client.tasks.moments import each, seen, texts
 from fedward_client.tasks.spells import longest_so_far
 from fedward_shared.arrays import Bools, Ints
 from fedward_shared.tasks.antibiotic_review import EPISODE_GAP_HOURS
-from fedward_shared.vocabulary.drugs import is_systemic
+from fedward_shared.vocabulary.drugs import DRUGS, LONG_TERM, is_systemic
 from fedward_shared.vocabulary.indications import indication
 
 ORDERED_TOGETHER = 6 * HOUR
 STARTED_TOGETHER = 24 * HOUR
+_TUBERCULOSIS_COURSE = 180 * DAY
 
 
 def acute_prescriptions(records: Records) -> ArrowTable:
@@ -37,8 +38,18 @@ def acute_prescriptions(records: Records) -> ArrowTable:
     drugs, groups = texts(table, "drug"), each(lambda text: indication(text).group, texts(table, "indication"))
     # Co-trimoxazole as prophylaxis is against Pneumocystis.
     long_term = (groups == "long_term") | ((groups == "prophylaxis") & (drugs == "SXT"))
+    long_term |= each(lambda drug: DRUGS[drug].drug_class == LONG_TERM, drugs, dtype=bool)
     systemic = each(is_systemic, drugs, texts(table, "route"), dtype=bool)
+    table = table.set_column(table.column_names.index("replaced"), "replaced", pa.array(_acute_until(table, drugs)))
     return table.append_column("group", pa.array(groups, pa.string())).filter(systemic & ~long_term)
+
+
+def _acute_until(table: ArrowTable, drugs: NDArray[np.object_]) -> Times:
+    """Whatever its indication, rifampicin is for tuberculosis from when a drug that treats nothing else is ordered."""
+    patients, known, replaced = (table[name].to_numpy() for name in ("patient", "known", "replaced"))
+    partners = Events.of(rows_with(table, "drug", "INH", "PZA", "ETH"), "known")
+    since = partners.first_from(patients, known - _TUBERCULOSIS_COURSE)
+    return np.fmin(replaced, np.where((drugs == "RIF") & (since <= known + ORDERED_TOGETHER), since, NEVER))
 
 
 def lapses(patients: Patients, starts: Times, planned_ends: Times, stays: ArrowTable) -> Times:

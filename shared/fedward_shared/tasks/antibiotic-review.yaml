@@ -14,7 +14,6 @@ features:
   - {cultures: [blood, any], grew: [pathogen, none], window: 7d, take: count}
   - {cultures: blood, grew: pathogen, window: 90d, take: hours_since}
   - {susceptibilities: any, result: [S, R], window: 7d}
-  - {prescriptions: any, state: running}
 
 models:
   trees: {kind: boosted-trees}

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fedward_shared.table import Table
 from fedward_shared.tasks.base import BaseTask
-from fedward_shared.vocabulary.drugs import DRUGS
+from fedward_shared.vocabulary.drugs import DRUGS, LONG_TERM
 from fedward_shared.vocabulary.indications import INDICATIONS
 
 EPISODE_GAP_HOURS = 36
@@ -15,10 +15,12 @@ DECISIONS = ("continue", "change", "stop")  # In the order of their codes in the
 
 # The features of the prescription itself, which follow the schema's. Each is a number, or has these categories.
 PRESCRIPTION_COLUMNS: dict[str, tuple[str, ...]] = {
-    "drug_class": tuple(dict.fromkeys(drug.drug_class for drug in DRUGS.values() if drug.systemic)),
+    "drug_class": tuple(
+        name for name in dict.fromkeys(drug.drug_class for drug in DRUGS.values()) if name != LONG_TERM
+    ),
     "aware": ("access", "watch", "reserve"),
     "route": ("intravenous", "intramuscular", "oral"),
-    "indication": INDICATIONS,
+    "indication": tuple(group for group in INDICATIONS if group != "long_term"),
     "dose_grams": (),
     "doses_given": (),
     "hours_on_prescription": (),

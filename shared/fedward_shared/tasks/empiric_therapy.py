@@ -9,10 +9,10 @@ from pydantic import AfterValidator, Field, model_validator
 from fedward_shared.documents import Some
 from fedward_shared.table import MAX_CLASSES, Table, Text
 from fedward_shared.tasks.base import BaseTask
-from fedward_shared.vocabulary.diagnoses import FOCI
 from fedward_shared.vocabulary.drugs import DRUGS, drug_code
 
-FOCUS = (*FOCI, "unknown")
+# The paper pooled the foci that it saw under 50 times, which left these.
+FOCUS = ("lungs", "urogenital", "gastrointestinal", "prosthesis", "skin", "bile", "brain", "bone", "other", "unknown")
 
 
 def regimen_name(drugs: Iterable[str]) -> str:

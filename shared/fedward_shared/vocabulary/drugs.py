@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from fedward_shared.vocabulary.spelling import words
 
+LONG_TERM = "long_term"  # The class of drugs for tuberculosis, and for opportunistic infections in HIV.
+
 
 class Drug(NamedTuple):
     """`aware` is access, watch or reserve (WHO, 2023), or None for an unlisted drug. `atc` is for systemic use."""
@@ -85,6 +87,12 @@ DRUGS = {
     "FUS": Drug("fusidic acid", "J01XC01", "other", "watch"),
     "NIT": Drug("nitrofurantoin", "J01XE01", "other", "access"),
     "FOS": Drug("fosfomycin", "J01XX01", "other", "reserve"),
+    "INH": Drug("isoniazid", "J04AC01", LONG_TERM, None),
+    "PZA": Drug("pyrazinamide", "J04AK01", LONG_TERM, None),
+    "ETH": Drug("ethambutol", "J04AK02", LONG_TERM, None),
+    "RIB": Drug("rifabutin", "J04AB04", LONG_TERM, "watch"),
+    "DPS": Drug("dapsone", "J04BA02", LONG_TERM, None),
+    "SDI": Drug("sulfadiazine", "J01EC02", LONG_TERM, "access"),
     # These act in the gut or on the skin.
     "NEO": Drug("neomycin", "A07AA01", "aminoglycoside", "watch", systemic=False),
     "RFX": Drug("rifaximin", "A07AA11", "rifamycin", "watch", systemic=False),
@@ -124,16 +132,22 @@ _OTHER_NAMES = {
     "LNZ": "zyvox",
     "DAP": "cubicin",
     "RIF": "rifampin",
+    "INH": "rifampicin isoniazid, rifampicin isoniazid pyrazinamide, rifampicin isoniazid pyrazinamide ethambutol, "
+    "rifinah, rifater, voractiv",
     "FUS": "fusidate",
     "NIT": "macrobid, macrodantin",
 }
-# Salts, forms, routes and diluents: words that leave the drug what it is.
+# The forms that tell a route. Local ones come first, as in `oral gel`.
+_FORMS = {
+    "other": "eye ear ophth ophthalmic otic nasal topical oint ointment cream gel drops enema",
+    "oral": "po oral tab tabs tablet tablets cap caps capsule capsules chewable syrup",
+}
+# Salts, other forms and diluents: words that leave the drug what it is.
 _PADDING = """
     sodium sodico natrium disodium potassium hcl hydrochloride sulfate phosphate hyclate monohyd monohydrate trihydrate
     macrocrystals lactobionate ethylsuccinate stearate succinate proxetil axetil fosamil trometamol tromethamine acid
-    iv im po oral intravenous inj injection injectable infusion premix vial powder tab tabs tablet tablets cap caps
-    capsule capsules chewable liquid syrup susp suspension soln solution ds ss er xr extended release nf in for and with
-    dextrose ophth ophthalmic otic nasal topical oint ointment cream gel drops enema
+    iv im intravenous inj injection injectable infusion premix vial powder liquid susp suspension soln solution ds ss er
+    xr extended release nf in for and with dextrose na nacl
 """
 # A strength, or a route written with dots. A bare number stays, since `Gentamicin 500` may be the synergy test.
 _AMOUNT = re.compile(
@@ -145,6 +159,11 @@ def is_systemic(code: str, route: str | None) -> bool:
     """Whether a drug reaches the blood by this route. One with no route recorded is taken to."""
     stays_in_gut = route == "oral" and (code == "VAN" or DRUGS[code].drug_class in ("aminoglycoside", "polymyxin"))
     return DRUGS[code].systemic and route != "other" and not stays_in_gut
+
+
+def form_route(text: str) -> str | None:
+    """The route that a product's name gives away, as `Erythromycin 0.5% Ophth Oint` does."""
+    return next((route for route, forms in _FORMS.items() if set(forms.split()) & set(words(text))), None)
 
 
 def aware_group(code: str, route: str | None) -> str | None:
@@ -173,7 +192,7 @@ def _stem(word: str) -> str:
     return re.sub("[aeo]$", "", word)
 
 
-_PADDING_STEMS = frozenset(map(_stem, _PADDING.split()))
+_PADDING_STEMS = frozenset(map(_stem, " ".join([_PADDING, *_FORMS.values()]).split()))
 
 
 def _key(name: str) -> tuple[str, ...]:

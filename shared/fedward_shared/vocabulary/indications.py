@@ -49,7 +49,9 @@ _CODES = {
 }
 _ICD_10 = re.compile(r"\b[A-Z]\d\d(?:\.?\d{1,2})?\b", re.I)
 _ICD_9 = re.compile(r"\d{3}\.?\d{0,2}")
-_DENIED = re.compile(r"\b(no|not|without|kein\w*|ohne|sem)\b[^.,;:()\n-]*", re.I)
+_DENIED = re.compile(r"\b(no|not|without|despite|kein\w*|ohne|trotz|sem|apesar)\b[^.,;:()\n-]*", re.I)
+# Tuberculosis that is in doubt, or a code for HIV itself, does not make the treatment of another infection long-term.
+_ASIDE = re.compile(r"\?|\b(r/o|ruled? out|exclu\w+|negativ\w*|unlikely|ausgeschlossen|B2[0-4](\.?\d)?)\b", re.I)
 
 
 def _pattern(group: str) -> re.Pattern[str]:
@@ -76,6 +78,8 @@ def indication(text: str | None) -> Indication:
     named = [group for code, edition in coded for group in _coded(code, edition)] + sorted(
         places, key=places.__getitem__
     )
+    if _ASIDE.search(text):
+        named = [group for group in named if group != "long_term"] or named
     ranked = [*(group for group in ("long_term", "prophylaxis") if group in named), *filter(FOCI.__contains__, named)]
     sepsis = "sepsis" in named
     return Indication(ranked[0] if ranked else "sepsis" if sepsis else "unknown", sepsis)

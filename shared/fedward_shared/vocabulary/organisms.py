@@ -19,9 +19,11 @@ class Organism(NamedTuple):
 
 # Each entry is a genus and its species. The genus alone is a name too, for an isolate identified no further.
 _GRAM_POSITIVE = """
-    Staphylococcus aureus epidermidis hominis haemolyticus capitis warneri lugdunensis saprophyticus simulans caprae;
+    Staphylococcus aureus epidermidis hominis haemolyticus capitis warneri lugdunensis saprophyticus simulans caprae
+    pettenkoferi cohnii;
     Streptococcus pneumoniae pyogenes agalactiae dysgalactiae gallolyticus suis anginosus constellatus intermedius mitis
-    oralis sanguinis salivarius mutans; Enterococcus faecalis faecium gallinarum casseliflavus avium durans;
+    oralis sanguinis parasanguinis gordonii salivarius mutans;
+    Enterococcus faecalis faecium gallinarum casseliflavus avium durans;
     Listeria monocytogenes; Corynebacterium diphtheriae striatum jeikeium; Bacillus anthracis cereus subtilis;
     Clostridium perfringens septicum; Clostridioides difficile; Cutibacterium acnes; Micrococcus luteus; Kocuria;
     Aerococcus urinae viridans; Rothia mucilaginosa; Rhodococcus; Gemella; Granulicatella adiacens; Abiotrophia
@@ -51,7 +53,7 @@ _FUNGI = (
 _MYCOBACTERIA = "Mycobacterium tuberculosis avium"
 
 _COMMENSAL_GENERA = "Corynebacterium Bacillus Cutibacterium Aerococcus Micrococcus Kocuria Rothia Rhodococcus"
-_VIRIDANS = "anginosus constellatus intermedius mitis oralis sanguinis salivarius mutans"
+_VIRIDANS = "anginosus constellatus intermedius mitis oralis sanguinis parasanguinis gordonii salivarius mutans"
 
 
 def _names(*lists: str) -> list[str]:
@@ -89,11 +91,13 @@ _OTHER_NAMES = {
     "Klebsiella pneumoniae": "kpn, klebsiella pneumoniae pneumoniae",
     "Klebsiella oxytoca": "kox",
     "Klebsiella aerogenes": "enterobacter aerogenes, e aerogenes",
-    "Enterobacter cloacae": "ecl",
+    "Enterobacter cloacae": "ecl, enterobacter hormaechei",
     "Citrobacter freundii": "cfr",
     "Proteus mirabilis": "pmi",
     "Morganella morganii": "mmo",
     "Salmonella Typhi": "sat, salmonella enterica serovar typhi",
+    "Salmonella Paratyphi": "salmonella paratyphi a, salmonella paratyphi b, salmonella paratyphi c",
+    "Salmonella enterica": "salmonella enteritidis, salmonella typhimurium",
     "Pseudomonas aeruginosa": "pae",
     "Acinetobacter baumannii": "aba, acinetobacter calcoaceticus baumannii",
     "Haemophilus": "haemophilus not influenzae",
@@ -101,9 +105,9 @@ _OTHER_NAMES = {
     "Neisseria meningitidis": "nme, meningococcus",
     "Staphylococcus aureus": "sau, mrsa, mssa, staphylococcus aureus coag, staphylococcus aureus coagulase positive, "
     "methicillin resistant staphylococcus aureus, positive for methicillin resistant staphylococcus aureus",
-    "Staphylococcus epidermidis": "sep",
+    "Staphylococcus epidermidis": "sep, staph epi",
     "Coagulase-negative staphylococci": "scn, cons, staphylococcus coag neg, staphylococcus coag negative",
-    "Streptococcus pneumoniae": "spn, pneumococcus",
+    "Streptococcus pneumoniae": "spn, pneumococcus, strep pneumo",
     "Streptococcus pyogenes": "spy, streptococcus a",
     "Streptococcus agalactiae": "sgc, gbs, streptococcus b",
     "Streptococcus anginosus": "streptococcus milleri",
@@ -227,7 +231,8 @@ _SPECIMEN_PHRASES = (
     ("urine", "urine, urin, urina, urocultura, msu"),
     ("stool", "stool, faeces, feces, faecal, fecal, stuhl, fezes"),
     ("respiratory", "respiratory, sputum, bronchoalveolar, bronchial, bal, tracheal, endotracheal, throat, influenza"),
-    ("blood", "blood, blut, blutkultur, sangue, hemocultura"),
+    ("other", "fluid in, tissue in, marrow, blood product, blood bag, occult, film, malaria, pcr, mortem, postmortem"),
+    ("blood", "blood, bloodculture, bcx, blut, blutkultur, sangue, hemocultura"),
     ("wound", "wound, abscess, pus, ulcer, skin, foot, wunde, wundabstrich, ferida"),
     ("other", "other, swab, tissue, fluid, ear, eye, bone"),
 )
@@ -235,6 +240,6 @@ _SPECIMEN_PHRASES = (
 
 def specimen_kind(text: str) -> str | None:
     """One of `SPECIMEN_KINDS`, or None if no word of the text is known."""
-    padded = f" {' '.join(words(text))} "
+    padded = re.sub(" sep(sis|tic) screen ", " ", f" {' '.join(words(text))} ")  # That screens for no carriage.
     kinds = (kind for kind, phrases in _SPECIMEN_PHRASES if any(f" {one} " in padded for one in phrases.split(", ")))
     return next(kinds, None)

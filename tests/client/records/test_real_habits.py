@@ -20,7 +20,7 @@ def write(folder, files):
 
 
 def test_only_growth_makes_a_culture_positive(tmp_path):
-    negative = ["No growth to date", "NG", "NO GROWTH AFTER 48 HRS INCUBATION", "Culture negative", "kein Keimnachweis"]
+    negative = ["No growth", "NG", "NO GROWTH AFTER 48 HRS INCUBATION", "Culture negative", "kein Keimnachweis"]
     negative += ["No aerobic or anaerobic growth", "No Salmonella or Shigella isolated"]
     negative += ["MRSA not detected", "MRSA screen: NEGATIVE", "Negative for VRE", "ESBL not isolated"]
     cancelled = ["Test cancelled", "Not done"]

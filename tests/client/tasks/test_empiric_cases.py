@@ -9,7 +9,7 @@ from wards import MINUTE, cases, fact, order
 
 TASK = "empiric-therapy"
 STAY = [fact(-1, kind="hospital", stay="s", end=2000)]
-YEAR = 8766
+ADULT = 6574 * 24  # The hours from 2006-01-01 to 2024-01-01.
 
 
 def septic(name, drug, start, end=None, focus="", **more):
@@ -124,7 +124,7 @@ def test_dialysis_and_ventilation_are_absent_unless_charted():
 
 
 def test_a_patient_has_cases_from_the_age_of_18():
-    for birth, kept in ((-18 * YEAR, True), (MINUTE - 18 * YEAR, False)):
+    for birth, kept in ((-ADULT, True), (MINUTE - ADULT, False)):
         tables = {"patients": [{"id": "1", "birth": birth}], "prescriptions": [septic("a", "TZP", 0)]}
         assert len(cases(TASK, "hour", stays=STAY, **tables)) == kept
 

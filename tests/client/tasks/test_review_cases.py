@@ -11,7 +11,7 @@ from fedward_shared.tasks import parse_task
 from wards import MINUTE, cases, fact, order, rows_of, ward
 
 TASK = "antibiotic-review"
-YEAR = 8766
+ADULT = 6574 * 24  # The hours from 2006-01-01 to 2024-01-01.
 
 
 def review(time, prescription=None, decision="continue", **more):
@@ -61,7 +61,7 @@ def test_only_systemic_drugs_that_are_not_long_term_have_cases(drug, more, kept)
 
 
 def test_a_patient_has_cases_from_the_age_of_18():
-    tables = {"patients": [{"id": "1", "birth": 10 - 18 * YEAR}], "prescriptions": [order("a", "TZP", 0)]}
+    tables = {"patients": [{"id": "1", "birth": 10 - ADULT}], "prescriptions": [order("a", "TZP", 0)]}
     assert cases(TASK, "hour", reviews=[review(10 - MINUTE), review(10)], **tables) == [(10,)]
 
 

@@ -18,7 +18,7 @@ START, HOUR = np.datetime64("2150-03-10T07:00", "us"), np.timedelta64(1, "h")
 COLUMNS = {
     "stays": ("patient", "time", "end", "kind", "stay"),
     "observations": ("patient", "time", "concept", "value", "known", "replaced"),
-    "prescriptions": ("patient", "time", "route"),
+    "prescriptions": ("patient", "time", "drug", "route"),
     "cultures": ("patient", "time"),
     "notes": ("patient", "time", "text"),
     "diagnoses": ("patient", "time", "stay", "code", "edition"),
@@ -162,7 +162,7 @@ def test_the_papers_filters():
 def test_sepsis_3(platelets, route, culture, expected):
     given = records(
         observations=[(0, hour, "platelets", value) for hour, value in platelets],
-        prescriptions=[(0, 100, route)],
+        prescriptions=[(0, 100, "TZP", route)],
         cultures=[(0, culture)],
         stays=[(0, 0, 200, "hospital")],
     )
@@ -192,7 +192,7 @@ def test_children_are_not_trained_on_as_negative():
         patients=[("0", -15 * 8766), ("1", -16 * 8766)],
         stays=[(0, 0, 2, "ward"), (1, 0, 2, "ward")],
         observations=[(0, 1, "sbp", 80)],
-        prescriptions=[(0, 1)],
+        prescriptions=[(0, 1, "TZP")],
         cultures=[(0, 1)],
     )
     table = cases(given)

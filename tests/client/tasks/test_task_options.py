@@ -23,7 +23,7 @@ def test_a_study_is_saved_fully_resolved(task, tmp_path):
     (tmp_path / "study.yaml").write_text(study.to_yaml(), encoding="utf-8")
     again = Study.read(tmp_path / "study.yaml")
     assert again == study and again.digest() == study.digest()
-    assert again.task.model_fields_set >= {name for name, value in study.task if value is not None}
+    assert again.task.model_fields_set >= set(study.task.model_dump(exclude_none=True))
     assert Study.model_validate_json(study.model_dump_json()) == study
     assert (study.layout.patient, study.layout.time) == ("patient", "time")
 

@@ -90,6 +90,15 @@ def test_the_saved_model_holds_its_classes(hospitals, tmp_path):
     assert np.allclose(risks.iloc[:, 2:].sum(axis=1), 1)
 
 
+def test_under_an_epsilon_the_classes_must_be_listed(hospitals, tmp_path):
+    study = {"task": "empiric-therapy", "privacy": {"epsilon": 3}}
+    with pytest.raises(FedwardError, match="List them under `task`"):
+        fedward.simulate(study, hospitals, out=tmp_path / "refused")
+    study["task"] = {"name": "empiric-therapy", "classes": ["Pip/Tazo", "CRO"]}
+    run = fedward.simulate(study, hospitals, out=tmp_path / "run")
+    assert read_model(run.path).description.layout.class_names == ("piperacillin/tazobactam", "ceftriaxone", "other")
+
+
 def test_antibiotic_review_learns_and_predicts_by_prescription(hospitals, tmp_path):
     study = {"task": "antibiotic-review", "models": {"trees": {"kind": "boosted-trees", "trees": 40}}}
     study |= {"validation": {"folds": 0}}

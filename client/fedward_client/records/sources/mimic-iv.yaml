@@ -4,6 +4,9 @@ include: parts/spells.yaml
 shifted_dates: true
 breakpoints: clsi
 
+names:
+  route: {OS: other}  # The left eye.
+
 inputs:
   patients:
     files: ["**/hosp/patients.csv*", "**/hosp/patients.parquet", "patients.csv*", "patients.parquet"]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from fedward_client.first_choices import regimen_labels
 from fedward_client.records.model import ArrowTable, Records, final
 from fedward_client.tasks.empiric.infections import FIRST_HOUR, is_new, organ_failure, reasons
-from fedward_client.tasks.events import Events, rows_with
+from fedward_client.tasks.events import DAY, Events, rows_with
 from fedward_client.tasks.moments import each, matches, texts
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.sepsis.coding import coded_spells
@@ -27,7 +27,10 @@ def empiric_cases(task: EmpiricTherapy, records: Records, labelled: bool) -> Pos
     given = final(table)
     never = pc.and_(pc.less_equal(given["end"], given["time"]), pc.invert(given["single"].fill_null(False)))
     given = given.filter(pc.invert(never.fill_null(False)))
-    posed = _infections(task, records, table, Events.of(given), task.cohort == "coded")
+    # An order that was charted late still came first, though the next could not yet see it.
+    starts = Events.of(given)
+    starts = starts[~(starts.last_before(starts.patients, starts.times) > starts.times - task.free_days * DAY)]
+    posed = _infections(task, records, table, starts, task.cohort == "coded")
     if not labelled:
         return posed
     cases = posed.cases
@@ -52,7 +55,8 @@ def _treatments(records: Records) -> ArrowTable:
 def _infections(task: EmpiricTherapy, records: Records, table: ArrowTable, moments: Events, coded: bool) -> Posed:
     focus, sepsis = reasons(table, moments)
     new = is_new(table, records, moments, focus, task.free_days)
-    posed = Posed(moments[new], columns=each(FOCUS.index, focus[new], dtype=np.float32)[None])
+    pooled = each(lambda name: FOCUS.index(name if name in FOCUS else "other"), focus[new], dtype=np.float32)
+    posed = Posed(moments[new], columns=pooled[None])
     if coded:
         posed = posed.without(~_coded(records, posed.cases), "their stay had no sepsis code or no intensive care")
     else:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from fedward_client.features.batches import ADULT_YEARS
 from fedward_client.records.model import Records
-from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, ages, rows_with
+from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, is_under, rows_with
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.sepsis.coding import coded_spells, sepsis_diagnoses
 from fedward_client.tasks.sepsis.onsets import final_values, qsofa_onsets, sepsis3_onsets, source_onsets
@@ -82,7 +82,7 @@ def _with_labels(posed: Posed, task: SepsisWarning, records: Records, spells: Sp
         )
     _check_needs(records, scored, label, task.second_label)
     if label in ("sepsis-3", "qsofa"):
-        children = ages(posed.cases, records) < ADULT_YEARS
+        children = is_under(ADULT_YEARS, posed.cases, records)
         posed = posed.without(children, f"the label `{label}` is not defined under the age of {ADULT_YEARS}")
     spell = spells.holding(posed.cases)
     if task.second_label:

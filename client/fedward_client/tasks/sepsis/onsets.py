@@ -5,8 +5,9 @@ import pyarrow.compute as pc
 
 from fedward_client.features.scores import score
 from fedward_client.records.model import ArrowTable, Records, final
-from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, is_one_of, rows_with, whole_hour
+from fedward_client.tasks.events import DAY, HOUR, INSTANT, Events, rows_with, whole_hour
 from fedward_client.tasks.suspicion import suspicion_times
+from fedward_client.tasks.therapy import acute_prescriptions
 from fedward_client.words import mentions
 from fedward_shared.tasks.words import Words
 
@@ -28,8 +29,7 @@ def sepsis3_onsets(records: Records) -> Events:
     ricu. The onset is the earlier of the rise and the suspicion, as in the PhysioNet 2019 challenge, so that a case
     before the onset sees neither.
     """
-    prescriptions = final(records.prescriptions)
-    systemic = prescriptions.filter(pc.invert(is_one_of(prescriptions["route"], "other")))
+    systemic = final(acute_prescriptions(records))
     suspected = Events.distinct(systemic["patient"].to_numpy(), suspicion_times(systemic, records.cultures))
     suspicions = suspected.times[:, None]
     hours = whole_hour(suspicions) + _SOFA_HOURS

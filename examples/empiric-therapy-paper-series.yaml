@@ -1,0 +1,9 @@
+# The time-series set-up of the paper in empiric-therapy-paper.yaml. Nearest neighbours are other patients' records, so
+# each site fits its own, and the two-step model is what the sites train together on the same series.
+name: empiric-therapy-paper-series
+task: {name: empiric-therapy, cohort: coded, variant: time-series}
+models:
+  knn-dtw: {kind: knn-dtw, grid: {neighbours: [5, 15]}}
+  boosting: {kind: two-step, model: {kind: boosted-trees, trees: 50, learning_rate: 0.15, depth: 3}}
+  commonest: {kind: commonest}
+validation: {test_fraction: 0, folds: 10, inner_folds: 5, metric: f1}
