@@ -1,6 +1,6 @@
 """The one training loop: a network on a site's rows, on the GPU if there is one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -62,7 +62,7 @@ class Loop:
         net, (inputs, labels) = self._net.load(weights), self._tensors(examples)
         net.zero_grad()
         self._generator.manual_seed(seed)
-        for part in zip(inputs.split(_ROWS_AT_ONCE), labels.split(_ROWS_AT_ONCE), strict=True):
+        for part in zip(torch.split(inputs, _ROWS_AT_ONCE), torch.split(labels, _ROWS_AT_ONCE), strict=True):
             (self._losses(*part, self._options.loss).sum() / len(labels)).backward()  # type: ignore[no-untyped-call]
         return torch.cat([p.grad.flatten() for p in net.parameters() if p.grad is not None]).cpu().numpy()
 
@@ -71,7 +71,7 @@ class Loop:
     def log_losses(self, weights: Floats, examples: Examples) -> Floats:
         inputs, labels = self._tensors(examples)
         self._net.load(weights).eval()
-        parts = zip(inputs.split(_ROWS_AT_ONCE), labels.split(_ROWS_AT_ONCE), strict=True)
+        parts = zip(torch.split(inputs, _ROWS_AT_ONCE), torch.split(labels, _ROWS_AT_ONCE), strict=True)
         losses = torch.cat([self._losses(*part, "log-loss") for part in parts])
         self._net.train()
         return losses.cpu().numpy()
@@ -94,7 +94,7 @@ class Loop:
         """A new one each round, since a site keeps nothing that it could not rebuild."""
         options, dense = self._options, list(self._net.dense.parameters())
         # A penalty on biases would pull risks towards a half, and one on the readers would make them forget.
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in dense if p.dim() > 1], "weight_decay": options.l2},
             {"params": [p for p in dense if p.dim() == 1] + list(self._net.readers.parameters())},
         ]

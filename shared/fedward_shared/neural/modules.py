@@ -139,7 +139,7 @@ class Net(nn.Module):
         sizes = [parameter.numel() for parameter in parameters]
         if len(flat) != sum(sizes):
             raise ValueError("the weights are those of another network")
-        pieces = torch.tensor(flat, device=self.static.device).split(sizes)
+        pieces = torch.split(torch.tensor(flat, device=self.static.device), sizes)
         return [piece.view_as(parameter) for piece, parameter in zip(pieces, parameters, strict=True)]
 
     @torch.no_grad()
