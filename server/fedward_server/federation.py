@@ -30,7 +30,7 @@ from fedward_shared.study import Study
 
 T = TypeVar("T")
 Reply = TypeVar("Reply", bound=Wire)
-WORD_BUDGET = 2**21  # Queries share an exchange up to 16 MB a reply. A larger one travels alone.
+WORD_BUDGET = 2**21  # Queries share an exchange up to 16 MB, with their replies. A larger one travels alone.
 
 
 class PausedError(FedwardError):
@@ -46,7 +46,7 @@ class Federation:
     def __init__(self, grid: Grid, study: Study, roster: Sequence[str], nodes: Mapping[int, str] | None = None) -> None:
         self._grid = grid
         self._names = nodes or {node: f"on node {node}" for node in grid.get_node_ids()}
-        self._waiting: list[Query] = []
+        self._waiting = bytearray()
         self.exchanges = self.bytes_per_site = 0
         replies = self._send(HELLO, Hello.of(study).model_dump_json().encode())
         offers = {node: parse_reply(MaskKey, reply, self._names[node]) for node, reply in replies.items()}
@@ -64,9 +64,9 @@ class Federation:
         return drive(step, self.total)
 
     def total(self, queries: list[Query]) -> list[Ints]:
-        return [total for batch in _batches(queries) for total in self._sum(batch)]
+        return [total for batch, text in _batches(queries) for total in self._sum(batch, text)]
 
-    def _sum(self, queries: list[Query]) -> list[Ints]:
+    def _sum(self, queries: list[Query], text: bytearray) -> list[Ints]:
         bounds = np.cumsum([0, *map(word_count, queries)])
         if 8 * bounds[-1] > MAX_PAYLOAD:
             raise FedwardError(
@@ -74,12 +74,13 @@ class Federation:
                 "Lower its trees' depth, bins or column_sample."
             )
         words = np.zeros(bounds[-1], np.int64)
-        self._waiting += queries
-        if len(words):  # Queries that only tell the sites something ride with the next that asks.
+        self._waiting += text
+        # Queries that only tell the sites something ride with the next that asks, unless too many are waiting.
+        if len(words) or len(self._waiting) > 8 * WORD_BUDGET:
             self.exchanges += 1
             self.bytes_per_site += words.nbytes
-            payload = self.exchanges.to_bytes(NUMBER_BYTES) + QUERIES.dump_json(self._waiting)
-            self._waiting = []
+            payload = self.exchanges.to_bytes(NUMBER_BYTES) + b"[%b]" % self._waiting[:-1]
+            self._waiting.clear()
             for node, reply in self._send(SUM, payload).items():
                 if len(reply) != words.nbytes:
                     raise FedwardError(f"Site {self._names[node]} sent a reply of the wrong size. Check its release.")
@@ -120,14 +121,16 @@ def check_name(known: str, claimed: str) -> None:
         raise FedwardError(f"Site {known} answered under another site's name. Find out why before going on.")
 
 
-def _batches(queries: list[Query]) -> Iterator[list[Query]]:
-    batch: list[Query] = []
-    words = 0
+def _batches(queries: list[Query]) -> Iterator[tuple[list[Query], bytearray]]:
+    """Yield each batch with its queries as JSON, each followed by a comma."""
+    batch, text, words = list[Query](), bytearray(), 0
     for query in queries:
-        size = word_count(query)
+        own = QUERIES.dump_json([query])[1:-1] + b","
+        size = word_count(query) + len(own) // 8
         if batch and words + size > WORD_BUDGET:
-            yield batch
-            batch, words = [], 0
+            yield batch, text
+            batch, text, words = [], bytearray(), 0
         batch.append(query)
+        text += own
         words += size
-    yield batch
+    yield batch, text

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 
-import numpy as np
-
 from fedward_client.cases import Cases
 from fedward_server.outcomes import summed_up
 from fedward_server.results import Evaluation, ModelResults, Outcome, Progress
@@ -79,5 +77,8 @@ def _validate(consortium: Consortium, options: Options, site: str | None) -> Mod
 
 def _tested(divisions: list[Consortium], train: Callable[[Consortium], Reference]) -> Evaluation:
     """Train in each division, and measure the risks of all their test patients together."""
-    risks = np.hstack([own.risks(train(own).fitted) for own in divisions])
-    return Test(divisions[0].study, [own.pooled.cohort("test") for own in divisions]).evaluate("baseline", risks)
+    study, cohorts = divisions[0].study, [own.pooled.cohort("test") for own in divisions]
+    test, risks = Test(study, cohorts), [own.risks(train(own).fitted) for own in divisions]
+    if len(divisions) == 1:
+        return test.evaluate("baseline", risks[0])
+    return test.evaluate_folds([Test(study, [cohort]) for cohort in cohorts], risks)

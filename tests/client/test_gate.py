@@ -154,3 +154,18 @@ def test_queries_beyond_the_size_budget_travel_in_further_exchanges(monkeypatch)
     monkeypatch.setattr(federation, "WORD_BUDGET", 1000)
     assert [total.tolist() for total in coordinator.total(queries)] == [total.tolist() for total in whole]
     assert coordinator.exchanges == 1 + 3
+
+
+def test_queries_that_only_tell_are_sent_before_they_outgrow_a_request(monkeypatch):
+    study, sizes = cohorts.study(), []
+
+    def listen(deliver, messages):
+        sizes.extend(len(unwrap(message)) for message in messages)
+        return map(deliver, messages)
+
+    start, root = root_query(study)
+    expected = cohorts.federation(study, sites_of(study)).total([start, root])[-1]
+    monkeypatch.setattr(federation, "WORD_BUDGET", 2000)
+    coordinator = federation.Federation(InProcessGrid(client_apps(sites_of(study)), listen), study, [*sites_of(study)])
+    assert (coordinator.total([start] * 50 + [root])[-1] == expected).all()
+    assert max(sizes) <= 2 * 8 * 2000 < len(QUERIES.dump_json([start] * 50)) / 4

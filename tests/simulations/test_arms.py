@@ -128,6 +128,8 @@ def test_baselines_have_the_federations_folds_and_held_out_sites():
     ours, pooled = outcome.models["m"], found["m, pooled"]
     assert pooled.test is None and list(found["m, a alone"].held_out) == ["b"]
     losses = [[one.log_loss for one in (*m.cross_validation, *m.held_out.values())] for m in (ours, pooled)]
+    aurocs = [[one.auroc for one in m.cross_validation] for m in (ours, pooled)]
+    assert aurocs[1] == pytest.approx(aurocs[0], abs=5e-5)
     assert len(losses[0]) == 4 and losses[1] == pytest.approx(losses[0], abs=1e-5)
 
 

@@ -13,6 +13,7 @@ from fedward_client.site import Site
 from fedward_server.census import take_census
 from fedward_server.comparison import compare
 from fedward_server.evaluation import Measured, measure
+from fedward_server.evidence.folds import examine_fold, within_folds
 from fedward_server.results import Comparison, Evaluation
 from fedward_shared.arrays import Floats, Ints
 from fedward_shared.fitted import Fitted
@@ -108,6 +109,15 @@ class Test:
         self._site.models[name] = _Risks(name.encode(), np.ascontiguousarray(risks, np.float32))
         self._measured[name] = alone(measure(name, self._site.study, self._census), self._site)
         return self._measured[name].evaluation
+
+    def evaluate_folds(self, folds: Sequence["Test"], risks: Sequence[Floats]) -> Evaluation:
+        """This test is the `folds` together. As in a federation, the AUROC is the mean within them."""
+        name, study, tests = "folds", self._site.study, []
+        for fold, own in zip(folds, risks, strict=True):
+            fold._site.models[name] = _Risks(b"", own)
+            tests.append(alone(examine_fold([name], study, fold._census), fold._site))
+        self.evaluate(name, np.hstack(risks))
+        return alone(within_folds(name, self._measured[name], study, self._census, tests), self._site).evaluation
 
     def difference(self, name: str, other: str) -> Comparison | None:
         """Return the first AUROC less the other, paired by patient, if both have been measured."""

@@ -93,7 +93,7 @@ class Plan(Section):
         typed = typed | {"sites": None, "report": "brief"} | ({"models": self.models} if self.models else {})
         if guarantee := next((level for level in self.privacy or () if isinstance(level, Guarantee)), None):
             typed = without_task_defaults(typed | {"privacy": guarantee})
-        whole = Study.parse(typed | ({"privacy": "guarded"} if self.privacy else {}), source)
+        whole = Study.parse(typed := typed | ({"privacy": "guarded"} if self.privacy else {}), source)
         once = {"folds": 0, "repeats": 1, "leave_site_out": False}
         validation = whole.validation.model_dump() | once | {"test_fraction": whole.validation.test_fraction or 0.2}
         problems, studies = Problems(), {}
@@ -101,7 +101,7 @@ class Plan(Section):
             with problems.at(source):
                 if isinstance(options, ExistingModel) or not options.federated:
                     raise FedwardError(f"models.{name}: a sweep trains federated kinds only. List those as `models`.")
-                studies[name] = Study.parse(dict(whole) | {"models": {name: options}, "validation": validation}, "")
+                studies[name] = Study.parse(typed | {"models": {name: options}, "validation": validation}, "")
         problems.raise_any()
         return studies
 
@@ -116,7 +116,7 @@ def hospital_dials(given: dict[str, Any], sites: int) -> dict[str, Dials]:
         if isinstance(setting, dict):
             ends = _Range.parse(setting, dial)
             steps = np.linspace(ends.start, ends.to, sites)
-            return (steps.round() if dial == "patients" else steps).tolist()
+            return [round(step) if dial == "patients" else step for step in steps.tolist()]
         return (list(as_list(setting)) * sites)[:sites]
 
     return site_dials(sites, {dial: values(dial, setting) for dial, setting in (dict(Dials()) | given).items()})

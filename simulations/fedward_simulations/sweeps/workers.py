@@ -41,9 +41,11 @@ def _connect(address: str) -> tuple[Any, Any]:
     """Return a client, and the error that it raises when a cell kills its workers."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise FedwardError('--dask: Dask is not installed here. Run: pip install "fedward[dask]"') from None
     try:
+        get_address_host_port(address)  # A client would take 20 s more to close after a malformed one.
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False), KilledWorker
     except (OSError, ValueError):
         raise FedwardError(
