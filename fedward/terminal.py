@@ -36,7 +36,9 @@ def show_run(run: Run) -> None:
     models = run.results.models | run.results.baselines
     folded = not any(model.test for model in models.values()) and any(m.cross_validation for m in models.values())
     utility = "Utility" * any(model.alarms for model in models.values())
-    table = Table("Model", "Kind", "Out-of-fold AUROC" if folded else "Test AUROC", "95% interval", utility, box=None)
+    table = Table(
+        "Model", "Kind", "Cross-validated AUROC" if folded else "Test AUROC", "95% interval", utility, box=None
+    )
     for name, model in models.items():
         test = next(iter(model.cross_validation), None) if folded else model.test
         auroc = interval = ""

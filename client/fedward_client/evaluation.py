@@ -7,6 +7,7 @@ import numpy as np
 
 from fedward_client.counts import count_cells, sorted_keys
 from fedward_client.site import Checks, Site, Steps
+from fedward_client.views import fold_numbers
 from fedward_shared.alarms import LARGEST_GAIN, LEAD_BANDS, LEAD_HOURS, AlarmCourse, AlarmSums, GainHistogram
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints
 from fedward_shared.calibration import log_odds
@@ -16,6 +17,7 @@ from fedward_shared.scores import (
     LARGEST_ADDEND,
     AurocSpread,
     CurveSums,
+    FoldPlaces,
     LogLoss,
     LogOddsSums,
     Placement,
@@ -68,6 +70,12 @@ def sum_curves(site: Site, query: CurveSums) -> Ints:
     risks, positive = outcome_of(site, query)
     sides = query.negatives.at(risks[~positive]), query.positives.at(risks[positive])
     return np.array([fixed_sum(values, query.scale) for values in sides])
+
+
+def sum_fold_places(site: Site, query: FoldPlaces) -> Ints:
+    risks, positive = outcome_of(site, query)
+    weights = query.weights.reshape(-1, 2)[fold_numbers(site), positive.view(np.uint8)]
+    return np.array([fixed_sum(weights * query.ranking.at(risks), query.scale)])
 
 
 def _influences(site: Site, split: Split, placement: Placement) -> Doubles:
@@ -127,6 +135,11 @@ def _check_spread(site: Site, query: AurocSpread) -> Checks:
         yield placement.outcome < len(site.study.layout.outcomes), "an outcome that the study does not have"
 
 
+def _check_folds(site: Site, query: FoldPlaces) -> Checks:
+    whole = len(site.cohort(query.split).rows) == len(site.everyone.rows)
+    yield whole and len(query.weights) == 2 * site.study.validation.folds > 0, "other folds than the study's"
+
+
 def _check_alarms(site: Site, _: GainHistogram | AlarmSums | AlarmCourse) -> Checks:
     yield bool(site.study.task and site.study.task.has_utility), "alarms, which the study does not have"
 
@@ -138,9 +151,12 @@ STEPS: Steps = {
     RiskCells: count_risk_cells,
     RiskHistogram: count_risk_bands,
     CurveSums: sum_curves,
+    FoldPlaces: sum_fold_places,
     AurocSpread: sum_auroc_spread,
     GainHistogram: sum_gain_bands,
     AlarmSums: sum_alarms,
     AlarmCourse: count_alarm_course,
 }
-CHECKS: Steps = {AurocSpread: _check_spread} | dict.fromkeys((GainHistogram, AlarmSums, AlarmCourse), _check_alarms)
+CHECKS: Steps = {AurocSpread: _check_spread, FoldPlaces: _check_folds} | dict.fromkeys(
+    (GainHistogram, AlarmSums, AlarmCourse), _check_alarms
+)

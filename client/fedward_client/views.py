@@ -60,10 +60,12 @@ def folds(site: Site, change: Folds) -> Site:
     return view
 
 
+def fold_numbers(site: Site) -> Keys:
+    return site.cached("fold draws", lambda: site.everyone.draws) % np.uint64(site.study.validation.folds)
+
+
 def fold(site: Site, change: Fold) -> Site:
-    draws = site.cached("fold draws", lambda: site.everyone.draws)
-    tested = draws % np.uint64(site.study.validation.folds) == change.number
-    return site.derive(change, replace(site.everyone, tested=tested))
+    return site.derive(change, replace(site.everyone, tested=fold_numbers(site) == change.number))
 
 
 def held_out(site: Site, change: HeldOut) -> Site:

@@ -32,7 +32,7 @@ from fedward_shared.study import Study
 
 _EXACT_CELLS = 4096
 _NOISY_BANDS = 48
-_FEWEST_IN_CLASS = 3  # With fewer test patients, a rank sum would give away a patient's risk, and mean little.
+FEWEST_IN_CLASS = 3  # With fewer test patients, a rank sum would give away a patient's risk, and mean little.
 _TOP = np.nextafter(np.float32(1), np.float32(2))
 
 
@@ -54,11 +54,12 @@ class Sides(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """`bands` and `placements` have the outcomes that could be measured. `variance` is that of the mean AUROC."""
+    """It has only the outcomes that could be measured. `variances` are their AUROCs', and `variance` their mean's."""
 
     evaluation: Evaluation
     bands: dict[int, Bands]
     placements: tuple[Placement, ...]
+    variances: dict[int, float]
     variance: float
 
     @property
@@ -95,7 +96,8 @@ def measure(model: str, study: Study, census: Census, detailed: bool = False) ->
     auroc, variance = (fmean(one.auroc for one in placements), float(spread.mean())) if found else (None, 0)
     interval = None if auroc is None else normal_interval(auroc, variance)
     evaluation = Evaluation(auroc=auroc, auroc_interval=interval, log_loss=loss, outcomes=outcomes)
-    return Measured(evaluation, {k: bands for k, (bands, _, _) in found.items()}, placements, variance)
+    variances = dict(zip(found, spread.diagonal().tolist(), strict=True))
+    return Measured(evaluation, {k: bands for k, (bands, _, _) in found.items()}, placements, variances, variance)
 
 
 def covariances(aurocs: list[tuple[Placement, ...]], census: Census) -> Step[Doubles]:
@@ -108,6 +110,11 @@ def covariances(aurocs: list[tuple[Placement, ...]], census: Census) -> Step[Dou
 
 def quick_auroc(model: str, study: Study, census: Census) -> Step[float]:
     """Return the mean AUROC alone, for choosing between settings. Under `guarded` it takes three exchanges."""
+    return fmean((yield from quick_aurocs(model, study, census)).values() or [0.5])
+
+
+def quick_aurocs(model: str, study: Study, census: Census, fewest: int = FEWEST_IN_CLASS) -> Step[dict[int, float]]:
+    """By outcome, where both its sides have the `fewest` patients."""
 
     def one(outcome: int) -> Step[float]:
         find = _normal_bounds if study.privacy == "guarded" else risk_bounds
@@ -116,12 +123,12 @@ def quick_auroc(model: str, study: Study, census: Census) -> Step[float]:
         ranking = bands.ranking_with_ties() if study.privacy == "guarded" else bands.ranking(1, 1)
         return _auroc((yield from _curve_sums(model, census, outcome, ranking, ranking)), bands)
 
-    return fmean((yield from together(map(one, _measurable(study, census)))) or [0.5])
+    return each({k: one(k) for k in _measurable(study, census, fewest)})
 
 
-def _measurable(study: Study, census: Census) -> list[int]:
+def _measurable(study: Study, census: Census, fewest: int = FEWEST_IN_CLASS) -> list[int]:
     outcomes = range(len(study.layout.outcomes))
-    return [k for k in outcomes if Sides.of(study, census, k).patients.min() >= _FEWEST_IN_CLASS]
+    return [k for k in outcomes if Sides.of(study, census, k).patients.min() >= fewest]
 
 
 def _count_bands(model: str, study: Study, census: Census, outcome: int, bounds: Floats) -> Step[tuple[Bands, Any]]:
@@ -213,7 +220,7 @@ def _normal_bounds(model: str, study: Study, census: Census, outcome: int) -> St
     """Return bounds that would hold equal shares if the log odds were normal."""
     query = LogOddsSums(model=model, split=census.split, rows=census.rows, outcome=outcome)
     mean, square = (yield from ask(query)) / query.scale / census.rows
-    bands = int(np.clip(2 * census.patients / study.min_patients, 2, _NOISY_BANDS))
+    bands = int(np.clip(2 * census.patients / study.min_patients, _NOISY_BANDS // 3, _NOISY_BANDS))
     places = np.array([-4, *(NormalDist().inv_cdf(i / bands) for i in range(1, bands)), 4])
     return _between_ends(logistic(mean + math.sqrt(max(square - mean**2, 0)) * places).astype(np.float32))
 

@@ -1,14 +1,16 @@
 """The figures of finished models, on patients whom they have not seen, and what the report sets beside them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fedward_server.alarms import score_alarms
 from fedward_server.census import take_census
 from fedward_server.comparison import against_target, compare
 from fedward_server.division import Division
-from fedward_server.evaluation import Measured, evaluate, measure
+from fedward_server.evaluation import Measured, measure
 from fedward_server.evidence.characteristics import characteristics
 from fedward_server.evidence.decisions import Rule, decide
+from fedward_server.evidence.folds import FoldTest, within_folds
 from fedward_server.evidence.importance import LEADING, contributions, shuffled
 from fedward_server.evidence.subgroups import subgroups
 from fedward_server.metrics import rule_for, threshold_for, wants_threshold
@@ -43,6 +45,7 @@ def examine(
         _on_training(study, trained if full else [], learned),
         ask(CountCases()),
     ]
+    examined: Examined
     (examined, measured), (training, sample), (patients, rows) = yield from together(steps)
     examined = examined.with_figures(
         {
@@ -57,16 +60,21 @@ def examine(
     return examined.model_copy(update={"cases": Counts(patients=patients, rows=rows)})
 
 
-def examine_briefly(study: Study, names: list[str], test: Census, first: bool) -> Step[Examined]:
-    """For a held-out site, or a round of cross-validation. Without test patients, the `first` round is the report's."""
+def examine_briefly(
+    study: Study, names: list[str], test: Census, first: bool, folds: Sequence[FoldTest] = ()
+) -> Step[Examined]:
+    """For a held-out site, or a round of `folds`. Without test patients, the `first` round is the report's."""
     if study.validation.test_fraction or not first:
-        tests = yield from each({name: evaluate(name, study, test) for name in names})
-        return Examined(models={name: ModelFigures(test=figures) for name, figures in tests.items()})
+        tests = yield from each({name: _measure(name, study, test, folds, detailed=False) for name in names})
+        return Examined(models={name: ModelFigures(test=own.evaluation) for name, own in tests.items()})
     thresholds = yield from each({name: threshold_for(name, study, test) for name in names if wants_threshold(study)})
-    examined, _ = yield from _test(
-        study, {name: _rule(name, study, test, thresholds.get(name)) for name in names}, test
-    )
-    return examined
+    rules = {name: _rule(name, study, test, thresholds.get(name)) for name in names}
+    return (yield from _test(study, rules, test, folds))[0]
+
+
+def _measure(name: str, study: Study, census: Census, folds: Sequence[FoldTest], detailed: bool) -> Step[Measured]:
+    pooled = yield from measure(name, study, census, detailed)
+    return (yield from within_folds(name, pooled, study, census, folds)) if folds else pooled
 
 
 def _rule(name: str, study: Study, learned: Census, threshold: float | None) -> Rule:
@@ -88,9 +96,11 @@ def _leading(study: Study, census: Census) -> int:
     return int(census.class_rows.argmax()) if study.layout.classes else 0
 
 
-def _test(study: Study, rules: dict[str, Rule], census: Census) -> Step[tuple[Examined, dict[str, Measured]]]:
+def _test(
+    study: Study, rules: dict[str, Rule], census: Census, folds: Sequence[FoldTest] = ()
+) -> Step[tuple[Examined, dict[str, Measured]]]:
     full, outcome = study.report == "full", _leading(study, census)
-    measured = yield from each({name: measure(name, study, census, detailed=full) for name in rules})
+    measured = yield from each({name: _measure(name, study, census, folds, detailed=full) for name in rules})
 
     def further(name: str, rule: Rule, own: Measured) -> Step[ModelFigures]:
         steps: dict[str, Step[Any]] = {"decisions": decide(name, study, census, rule)}
@@ -142,7 +152,8 @@ def _describe(
     """The features that the chosen model leans on most are the ones that are shuffled, and described."""
     spreads = division.surveyed if division else (yield from survey_features(study, census, _SURVEY_BINS))
     explained = yield from contributions(chosen, model, study, census, _leading(study, census), spreads)
-    ranked = [name for name in explained.features if name in study.layout.features]
+    ranked = [name for name in (explained or study.layout).features if name in study.layout.features]
+    rankings = rankings if explained else {}
     described = division.job.training if division else census
     steps: list[Step[Any]] = [
         each({name: shuffled(name, study, census, one.bands, ranked[:LEADING]) for name, one in rankings.items()}),

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
 from fedward_server.census import take_census
 from fedward_server.division import Division, train_division
+from fedward_server.evidence.folds import FoldTest, examine_fold
 from fedward_server.examination import examine_briefly
 from fedward_server.folds import over_folds
 from fedward_server.jobs import views_at_once
@@ -24,20 +26,28 @@ def _quiet(*_: object) -> None: ...
 def cross_validate(
     study: Study, development: Census, journal: Journal, progress: Progress
 ) -> Step[list[tuple[dict[str, float], Examined]]]:
-    """Return, for each repeat, the study's metric and the figures of the pooled out-of-fold risks."""
+    """Return, for each repeat, the study's metric and the figures of the out-of-fold risks."""
     folds, repeats, names = study.validation.folds, study.validation.repeats, list(study.to_train)
     at_once, finished = views_at_once(study, development), count(1)
 
     def repeat(change: Folds) -> Step[tuple[dict[str, float], Examined]]:
+        tests: dict[int, FoldTest] = {}
+
         def train_fold(fold: Fold) -> Step[None]:
             own = journal.within(change.name).within(fold.name)
-            yield from train_division(fold.applied(study), own, _quiet, final=False)
+            steps: list[Step[Any]] = [
+                take_census(study, "test"),
+                train_division(fold.applied(study), own, _quiet, False),
+            ]
+            tests[fold.number] = yield from examine_fold(names, study, (yield from together(steps))[0])
             progress("Folds", next(finished), folds * repeats)
 
         yield from over_folds(study, train_fold, names, at_once)
         census = yield from take_census(study, "test")
-        scores = yield from each({name: score(name, study, census) for name in names})
-        return scores, (yield from examine_briefly(study, names, census, first=not change.repeat))
+        examined = yield from examine_briefly(study, names, census, not change.repeat, [tests[i] for i in range(folds)])
+        if study.validation.metric == "auroc":
+            return {name: figures.auroc or 0.5 for name, figures in examined.test.items()}, examined
+        return (yield from each({name: score(name, study, census) for name in names})), examined
 
     changes = [Folds(repeat=number) for number in range(repeats * bool(folds))]
     return (yield from together((within(c, repeat(c)) for c in changes), max(1, at_once // max(folds, 1))))

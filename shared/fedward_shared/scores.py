@@ -112,6 +112,22 @@ class CurveSums(SplitSums):
         return (Part(2),)
 
 
+class FoldPlaces(SplitSums):
+    """The sum, over out-of-fold risks, of `ranking` times `weights`, of shape (folds, negative or positive)."""
+
+    type: Literal["fold-places"] = "fold-places"
+    outcome: Count
+    ranking: Curve
+    weights: WireFloats
+
+    @property
+    def scale(self) -> float:
+        return fixed_point_scale(2 * LARGEST_ADDEND)  # The weights' sizes add up to 2.
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(1),)
+
+
 class Placement(Wire):
     """What gives each row its influence on a model's AUROC for one outcome.
 

@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import cohorts
 import fedward
+from fedward_client import views
 from fedward_client.steps import answer
 from fedward_shared.calibration import log_odds
 from fedward_shared.errors import FedwardError
@@ -31,7 +32,7 @@ def test_cross_validation_equals_training_on_each_fold_by_hand():
     outcome, _ = cohorts.scoped(study, *HALVES)
     assert outcome.models["trees"].test is None
     for repeat, figures in enumerate(outcome.models["trees"].cross_validation):
-        labels, risks, tested = [], [], []
+        labels, risks, tested, aurocs = [], [], [], []
         for number in range(3):
             training, test = fold_rows(study, FRAME, number, repeat)
             assert not set(training["id"]) & set(test["id"])
@@ -39,10 +40,24 @@ def test_cross_validation_equals_training_on_each_fold_by_hand():
             risks += list(cohorts.risks(cohorts.train(alone, training), "trees", test)[0])
             labels += list(test["label"] == "yes")
             tested += list(test.index)
+            aurocs.append(roc_auc_score(labels[-len(test) :], risks[-len(test) :]))
         assert sorted(tested) == list(FRAME.index)
         assert figures.log_loss == pytest.approx(log_loss(labels, np.array(risks, float)), abs=1e-6)
-        assert figures.auroc == pytest.approx(roc_auc_score(labels, risks), abs=1e-6)
+        assert figures.auroc == pytest.approx(np.mean(aurocs), abs=1e-6)
     assert len({figures.auroc for figures in outcome.models["trees"].cross_validation}) == 2
+
+
+def test_the_guarded_auroc_is_near_the_mean_within_folds(monkeypatch):
+    aurocs, add = [], views._OutOfFold.add
+
+    def watched(self, fold, name):
+        aurocs.append(roc_auc_score(fold.cohort("test").labels, fold.models[name].risks("test")[0]))
+        add(self, fold, name)
+
+    monkeypatch.setattr(views._OutOfFold, "add", watched)
+    outcome, _ = cohorts.scoped(cohorts.study(validation={"folds": 5, "metric": "auroc"}, report="brief"), FRAME)
+    (figures,) = outcome.models["trees"].cross_validation
+    assert outcome.models["trees"].validation_score == figures.auroc == pytest.approx(np.mean(aurocs), abs=0.01)
 
 
 @pytest.mark.parametrize("validation", [{}, {"inner_folds": 3}, {"inner_folds": 2, "folds": 2, "test_fraction": 0.2}])

@@ -17,18 +17,17 @@ from fedward_shared.study import Study
 LEADING = 20  # So many features get a direction, and are shuffled.
 _GUARDED_LARGEST, _EXACT_LARGEST = 2.0, 64.0  # In log odds. Few contributions are larger than the first.
 _SIZES_KEPT = 8
-_TREE_BYTES = 2**28  # TreeSHAP takes about as long for a patient as the model is large.
-_FEWEST_EXPLAINED, _MOST_EXPLAINED = 300, 1000  # Any other model is run some hundred times a patient, so on the fewest.
+_TREE_BYTES, _OTHER_WORK = 2**28, 2**24
 _SHUFFLED_A_CLASS = 500
 
 
 def contributions(
     name: str, model: Model, study: Study, census: Census, outcome: int, spreads: list[Spread]
-) -> Step[Contributions]:
+) -> Step[Contributions | None]:
     """The largest come first. A band or category is left out if few of the sampled patients are in it."""
     layout, guarded = study.layout, study.privacy == "guarded"
-    affordable = _TREE_BYTES / len(model.fitted.model_dump_json()) if "gain" in model.fitted.facts(layout) else 0
-    wanted = np.clip(affordable, _FEWEST_EXPLAINED, _MOST_EXPLAINED)
+    if not (wanted := _affordable(model, study)):
+        return None
     sample = {"model": name, "split": census.split, "share": min(wanted / census.patients, 1), "typical": model.typical}
     largest = _GUARDED_LARGEST if guarded else _EXACT_LARGEST
     total = (yield from ask(ContributionSizes(largest=largest, **sample))) / SCALE
@@ -53,12 +52,27 @@ def contributions(
     )
 
 
+def _affordable(model: Model, study: Study) -> float:
+    """Return how many patients about a second explains, or 0 if that is too few to learn from.
+
+    TreeSHAP's work grows with the model's size. Any other model is run once a feature or subject, on all features.
+    """
+    if "trees" in model.fitted.facts(study.layout):
+        return min(max(_TREE_BYTES / len(model.fitted.model_dump_json()), 300), 1000)
+    features = len(study.layout.features)
+    patients = _OTHER_WORK / features / (128 if study.task or study.layout.sequence else features)
+    return min(patients, 300) if patients >= 100 else 0
+
+
 def _quartiles(spread: Spread) -> tuple[float, ...]:
     """Rounded to read well. A value that many patients share may make fewer than three."""
     starts, _, counts = spread.cells
     values, middles = from_keys(starts), counts.cumsum() - counts / 2
+    scale = np.abs(np.interp([0.1, 0.9], middles / counts.sum(), values)).max() if len(counts) else 0
     # Noise alone fills some cells, and a thinly filled one can begin far from any real value.
-    real = np.flatnonzero((counts > 4) & ((values == 0) | ((np.abs(values) > 1e-9) & (np.abs(values) < 1e18))))[1:]
+    real = np.flatnonzero(
+        (counts > 4) & ((values == 0) | ((np.abs(values) > max(1e-4 * scale, 1e-9)) & (np.abs(values) < 1e18)))
+    )[1:]
     if not len(real):
         return ()
     places = np.searchsorted(middles[real], np.array([0.25, 0.5, 0.75]) * counts.sum())

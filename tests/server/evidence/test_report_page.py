@@ -94,7 +94,10 @@ def test_the_threshold_explorer(run, visit):  # noqa: F811
 
 TWO = {"trees": TREES, "commonest": "commonest"}
 STUDIES = {
-    "folds": ({"models": TWO, "validation": {"folds": 2, "repeats": 2}}, ["Out-of-fold AUROC", "Mean rank", "DeLong"]),
+    "folds": (
+        {"models": TWO, "validation": {"folds": 2, "repeats": 2}},
+        ["Cross-validated AUROC", "Mean rank", "DeLong"],
+    ),
     "classes": ({"classes": 3, "models": {"steps": {"kind": "two-step", "model": TREES}}}, ["By class", "kappa"]),
     "no test": ({"validation": {"test_fraction": 0}}, ["too few test patients", "SHAP"]),
     "epsilon": ({"privacy": {"epsilon": 20}}, ["epsilon 20", "ROC"]),
