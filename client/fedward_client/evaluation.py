@@ -157,6 +157,5 @@ STEPS: Steps = {
     AlarmSums: sum_alarms,
     AlarmCourse: count_alarm_course,
 }
-CHECKS: Steps = {AurocSpread: _check_spread, FoldPlaces: _check_folds} | dict.fromkeys(
-    (GainHistogram, AlarmSums, AlarmCourse), _check_alarms
-)
+CHECKS: Steps = {AurocSpread: _check_spread, FoldPlaces: _check_folds}
+CHECKS |= dict.fromkeys((GainHistogram, AlarmSums, AlarmCourse), _check_alarms)

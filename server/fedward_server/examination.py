@@ -45,9 +45,8 @@ def examine(
         _on_training(study, trained if full else [], learned),
         ask(CountCases()),
     ]
-    examined: Examined
-    (examined, measured), (training, sample), (patients, rows) = yield from together(steps)
-    examined = examined.with_figures(
+    (tested, measured), (training, sample), (patients, rows) = yield from together(steps)
+    examined: Examined = tested.with_figures(
         {
             name: {"training": TrainingFigures(patients=sample.patients, figures=one.evaluation)}
             for name, one in training.items()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from fedward_server.antibiogram import Antibiogram
 from fedward_shared.differential.guarantee import Privacy
@@ -63,13 +63,18 @@ class OutcomeFigures(Record):
     yields: list[Yield] = []
 
 
+def _interval_of_one(given: dict[str, Any]) -> tuple[float, float] | None:
+    first, *others = given["outcomes"].values()
+    return first.auroc_interval if first and not others else None
+
+
 class Evaluation(Record):
     """`auroc` is the mean over `outcomes`. An outcome is None where a class has too few patients to measure it."""
 
     auroc: float | None
-    auroc_interval: tuple[float, float] | None = None
     log_loss: float
     outcomes: dict[str, OutcomeFigures | None]
+    auroc_interval: tuple[float, float] | None = Field(default_factory=_interval_of_one)
 
 
 class TrainingFigures(Record):

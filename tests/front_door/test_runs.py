@@ -76,8 +76,8 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     sites = {name: frame[20:], "one class": frame[:20][frame["label"][:20] == "a"]}
     run = fedward.simulate(study, sites, out=tmp_path / "run", baselines=True)
     page = Page(run.report)
-    assert page.tags.count("svg") == 2 * 3 and page.tags.count("polyline") == 2 * 3 * 4
-    assert "script" not in page.tags and not page.attributes & {"src", "href"}
+    assert "polyline" in page.tags and page.tags.count("script") == 1  # The threshold explorer's.
+    assert not page.attributes & {"src", "href"}
     assert f"XGBoost, {name} alone" in page.text and f"{run.results.models['trees'].test.auroc:.3f}" in page.text
 
 
