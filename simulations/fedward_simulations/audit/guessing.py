@@ -11,6 +11,7 @@ import numpy as np
 
 from fedward_shared.arrays import Bins, Doubles, Floats
 from fedward_shared.fitted import Fitted
+from fedward_simulations.audit.climbing import clues, usual_shares
 from fedward_simulations.audit.nodes import Fit
 from fedward_simulations.audit.products import Products
 from fedward_simulations.audit.results import Edge
@@ -18,7 +19,6 @@ from fedward_simulations.audit.truth import Group, View
 
 _PATIENTS, _FEATURES = 200, 40  # Of each class on each side, and in all.
 _FEWEST = 5
-_SMALL = 30  # A node with more rows of the class than so many times its noise tells only of the population.
 
 
 class Sides(NamedTuple):
@@ -111,21 +111,13 @@ def from_products(products: Products) -> list[Sides]:
 def from_histograms(fit: Fit) -> list[Sides]:
     """Add up, over all trees, the class's rows at each value in the nodes that the other features lead to."""
     game = Game(fit.view)
-    probes, leads, width = game.probes, np.zeros(game.true.shape), fit.real.shape[1]
+    probes, leads = game.probes, np.zeros(game.true.shape)
     true, false = (fit.bins(np.arange(len(probes.rows), dtype=np.uint32), own) for own in (game.true, game.false))
     places = [np.flatnonzero(probes.labels == code) for code in range(len(fit.view.study.layout.class_names))]
+    shares = [usual_shares(fit, code) for code in range(len(places))]
     for level, sorters in fit.levels([probes.take(own) for own in places]):
-        for code in level.classes:
-            for node in (level.first + np.flatnonzero(sorters[code].patients(level.first))).tolist():
-                if not (found := level.histogram(node, code)):
-                    continue
-                if (rows := found.rows.sum() / len(found.features)) > _SMALL * max(found.variance, 1) ** 0.5:
-                    continue
-                out = level.ruled_out(node)
-                free = np.flatnonzero([not out >> j * width & (1 << width) - 1 for j in found.features.tolist()])[
-                    :, None
-                ]
-                cells = found.features[free], places[code][sorters[code].places(node)]
-                lead = found.rows[free, true[cells]] - found.rows[free, false[cells]]
-                leads[cells] += lead / (found.variance + max(rows, 1) ** 2 / 4)
+        for code, sorter in enumerate(sorters):
+            for node, free, surplus in clues(level, level.nodes[sorter.patients(level.first) > 0], code, shares[code]):
+                cells, each = (free[:, None], places[code][sorter.places(node)]), np.arange(len(free))[:, None]
+                leads[cells] += surplus[each, true[cells]] - surplus[each, false[cells]]
     return game.sides(leads)

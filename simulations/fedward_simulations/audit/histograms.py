@@ -1,6 +1,6 @@
 """Rebuilding rows from the histograms of trees.
 
-The attacker is told which nodes hold few patients of a class, which spares trying them all, but not who those are.
+Node by node, the attacker is told which nodes hold few patients of a class, to spare trying all, but not who those are.
 """
 
 from collections import defaultdict
@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from fedward_shared.arrays import Bools, Doubles, Ints, Rows
+from fedward_simulations.audit.climbing import climb
 from fedward_simulations.audit.judging import Match, Route, Score, Scores, telling_needed
 from fedward_simulations.audit.nodes import Fit, Histogram
 
@@ -50,9 +51,28 @@ class _Judge:
         drawn = self._by_class[code][self._random.integers(len(self._by_class[code]), size=len(who))]
         drawn = drawn[(self._stays.patients[drawn, None] != who).all(axis=1)]
         for rows, patients, weight in (inside, who, 0), (self._portraits[drawn], self._stays.patients[drawn], 1):
-            for place in np.flatnonzero((own := match(rows)).passes(self.needed)):
-                everyone = lambda: (match(self._portraits), self._stays.patients)  # noqa: E731
-                score.claim(int(patients[place]), own.scores[place], everyone, weight)
+            score.enter(
+                match(rows), patients, self.needed, lambda _: (match(self._portraits), self._stays.patients), weight
+            )
+
+    def anyone(self, score: Score, guesses: Ints, trained: Rows) -> None:
+        """Try whole rows on every patient."""
+        inside, patients = np.isin(self._stays.patients, trained), self._stays.patients
+        for guess in guesses:
+            score.guesses += 1
+            match = self._match(np.arange(len(guess)), guess, self._portraits)
+            for side, weight in (inside, 0), (~inside, inside.sum() / max(np.sum(~inside), 1)):
+                own = Match(*(values[side] for values in match))
+                score.enter(own, patients[side], self.needed, lambda _, match=match: (match, patients), weight)  # type: ignore[misc]
+
+
+def read_together(model: str, fits: list[Fit], scores: Scores) -> None:
+    """The fits have the same classes and features. Each class but the commonest is attacked."""
+    training, judge = fits[0].view.group(fits[0].split), _Judge(fits[0])
+    trained = np.concatenate([fit.view.group(fit.split).patients for fit in fits])
+    rows = np.bincount(training.labels)
+    for code in np.setdiff1d(np.flatnonzero(rows), rows.argmax()).tolist():
+        judge.anyone(scores[model, "all trees", "averages"], climb(fits, code), trained)
 
 
 def read_histograms(model: str, fit: Fit, scores: Scores) -> None:

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from fedward_shared.arrays import Bools, Ints, Rows
+import numpy as np
+
+from fedward_shared.arrays import Bools, Doubles, Ints, Rows
 
 Route = Literal["one exchange", "differences", "averages"]
-RIGHT = 0.8
+RIGHT = 0.8  # The likeness of a row that is rebuilt.
 ENOUGH = 500  # An attack that has matched so many patients has made its point, and stops.
 _LEAD = 3
 
@@ -28,11 +30,10 @@ class Match(NamedTuple):
     wrong: Bools
     telling: Bools
 
-    def passes(self, needed: int) -> Bools:
-        """Usual values count only when they are wrong."""
+    def likeness(self, needed: int) -> Doubles:
+        """The telling values that are right, as a share of those and all wrong ones. 0 with too few."""
         hits = (self.right & self.telling).sum(axis=1)
-        passed: Bools = (hits >= needed) & (hits >= RIGHT * (hits + self.wrong.sum(axis=1)))
-        return passed
+        return np.where(hits >= needed, hits / (hits + self.wrong.sum(axis=1)).clip(1), 0)
 
     @property
     def scores(self) -> Ints:
@@ -40,11 +41,15 @@ class Match(NamedTuple):
         return scores
 
 
+Everyone = Callable[[int], tuple[Match, Rows]]  # A candidate's guess beside all patients, and who those are.
+
+
 @dataclass
 class Score:
     """One attack's record. `lucky` are patients who were matched from sums that they are not in, with their weights."""
 
     guesses: int = 0
+    closest: float = 0
     matched: set[int] = field(default_factory=set)
     lucky: dict[int, float] = field(default_factory=dict)
 
@@ -60,12 +65,16 @@ class Score:
     def is_done(self) -> bool:
         return len(self.matched) >= ENOUGH + self.luck
 
-    def claim(self, patient: int, score: int, everyone: Callable[[], tuple[Match, Rows]], weight: float = 0) -> None:
-        """Count a patient who passes, if nobody else comes close. One with a `weight` is not in the sums."""
-        if patient in (self.lucky if weight else self.matched):
-            return
-        match, patients = everyone()
-        if score - match.scores[patients != patient].max(initial=-_LEAD) >= max(_LEAD, score / 2):
+    def enter(self, match: Match, patients: Rows, needed: int, everyone: Everyone, weight: float = 0) -> None:
+        """Count each candidate whom the guess is like, if it fits nobody else. With a `weight`, they are outsiders."""
+        likeness = match.likeness(needed)
+        self.closest = self.closest if weight else max(self.closest, likeness.max(initial=0))
+        for place in np.flatnonzero(likeness >= RIGHT).tolist():
+            if (patient := int(patients[place])) in (self.lucky if weight else self.matched):
+                continue
+            (others, who), score = everyone(place), match.scores[place]
+            if score - others.scores[who != patient].max(initial=-_LEAD) < max(_LEAD, score / 2):
+                continue
             if weight:
                 self.lucky[patient] = weight
             else:

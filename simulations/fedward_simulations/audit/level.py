@@ -16,7 +16,7 @@ from fedward_simulations.audit import guessing
 from fedward_simulations.audit.coverage import coverage_of, queries_in
 from fedward_simulations.audit.gradients import read_gradients
 from fedward_simulations.audit.guessing import Sides, edge
-from fedward_simulations.audit.histograms import read_histograms
+from fedward_simulations.audit.histograms import read_histograms, read_together
 from fedward_simulations.audit.judging import Scores
 from fedward_simulations.audit.membership import from_losses
 from fedward_simulations.audit.nodes import TREE_QUERIES, Fit, restarts
@@ -31,9 +31,14 @@ def audit_level(study: Study, cases: Mapping[str, Cases], progress: Progress) ->
     outcome, seen = watch(study, cases, progress)
     truth, scores = Truth(study, cases, seen), Scores()
     trees = [fit for same in by_fit(seen, *TREE_QUERIES) for fit in restarts(same)]
-    for done, fit in enumerate(trees):
+    alike = defaultdict(list)
+    for done, own_queries in enumerate(trees):
         progress("attacks", done, len(trees) + 1)
-        read_histograms(model_of(fit[0].query), Fit(truth.view(fit[0].query.view), fit), scores)
+        model, view = model_of(own_queries[0].query), truth.view(own_queries[0].query.view)
+        read_histograms(model, fit := Fit(view, own_queries), scores)
+        alike[model, view.study.layout.label, view.study.layout.class_names].append(fit)
+    for (model, *_), fits in alike.items():
+        read_together(model, fits, scores)
     for read in read_gradients, read_products, read_overlaps:
         read(seen, truth, scores)
     from_sums, views, models = _attributes_from_sums(seen, trees, truth), _labelled_views(seen, truth), {}
@@ -67,7 +72,15 @@ def _least_gain(found: Edge) -> float:
 
 def _attacks(scores: Scores, model: str) -> list[Attack]:
     return [
-        Attack(sums=sums, route=route, guesses=s.guesses, matched=len(s.matched), luck=s.luck, rebuilt=len(s.rebuilt))
+        Attack(
+            sums=sums,
+            route=route,
+            guesses=s.guesses,
+            closest=s.closest,
+            matched=len(s.matched),
+            luck=s.luck,
+            rebuilt=len(s.rebuilt),
+        )
         for (name, sums, route), s in scores.items()
         if name == model
     ]

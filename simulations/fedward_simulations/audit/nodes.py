@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedward_client.trees.counting import count_nodes
-from fedward_shared.arrays import Bins, Bools, Doubles, Ints, Rows
+from fedward_shared.arrays import Bins, Bools, Doubles, Floats, Ints, Rows
 from fedward_shared.trees.binning import to_bins
 from fedward_shared.trees.partition import by_row, partition
 from fedward_shared.trees.queries import CountClassLevel, GrowLevel, StartBoosting, StartForest
@@ -58,6 +58,7 @@ class Level:
     def __init__(self, fit: "Fit", seen: Seen, trees: int, before: "Level | None") -> None:
         self.fit, (self.query, self.total), self.trees, self.before = fit, seen, trees, before
         self.first = trees + 2 * len(before.query.splits) if before else 0
+        self.nodes = np.arange(self.first, trees + 2 * len(self.query.splits))
         self._regions: dict[int, int] = before._regions if before else {}
 
     @property
@@ -183,6 +184,14 @@ class Fit:
         for feature, merged in self._binning.merged.items():
             used[feature, list(merged)] = False
         return used
+
+    def middles(self) -> Floats:
+        """Return a value in each cell, in shape (features, bins)."""
+        values = np.full(self.real.shape, np.nan, np.float32)
+        for own, edges in zip(values, self._binning.edges, strict=True):
+            lowest = np.nextafter(edges[:1], -np.inf) if len(edges) else [0]
+            own[1 : len(edges) + 2] = np.concatenate([lowest, edges[:-1] / 2 + edges[1:] / 2, edges[-1:]])
+        return values
 
     def bins(self, rows: Rows, matrix: np.ndarray | None = None) -> Bins:
         """Shape (features, rows)."""

@@ -16,6 +16,7 @@ class Attack(Record):
     sums: str
     route: Route
     guesses: int
+    closest: float  # The likeness of the best guess to a patient in the sums.
     matched: int
     luck: int
     rebuilt: int

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fedward_shared.arrays import Doubles, Floats, Ints
+from fedward_shared.arrays import Doubles, Floats, Ints, Rows
 from fedward_shared.design import MISSING, Design
 from fedward_shared.query import Split
 from fedward_simulations.audit.judging import Match, Score, telling_needed
@@ -43,15 +43,19 @@ class Candidates:
         guesses = guesses[(lengths := np.linalg.norm(guesses, axis=1)) > 0] / lengths[lengths > 0, None]
         values, score.guesses = self.values[:, columns], score.guesses + len(guesses)
         directions = values / np.linalg.norm(values, axis=1, keepdims=True).clip(1e-9)
-        match, others = partial(self._match, columns), len(values) - self.inside
+        others = len(values) - self.inside
         sides = [(0, self.inside, 0.0), (self.inside, len(values), self.inside / max(others, 1))][: 1 + bool(others)]
         for start in range(0, len(guesses), _GUESSES_AT_ONCE):
             some = guesses[start : start + _GUESSES_AT_ONCE].astype(np.float32)
             for first, end, weight in sides:
                 best = first + np.abs(some @ directions[first:end].T).argmax(axis=1)
-                for i in np.flatnonzero((own := match(some, values[best])).passes(self._needed)):
-                    everyone = lambda guess=some[i]: (match(guess, values), self._patients)  # noqa: E731
-                    score.claim(int(self._patients[best[i]]), own.scores[i], everyone, weight)
+                everyone = partial(self._beside_all, columns, some, values)
+                score.enter(
+                    self._match(columns, some, values[best]), self._patients[best], self._needed, everyone, weight
+                )
+
+    def _beside_all(self, columns: Ints, guesses: Floats, values: Floats, place: int) -> tuple[Match, Rows]:
+        return self._match(columns, guesses[place], values), self._patients
 
     def _match(self, columns: Ints, guesses: Floats, values: Floats) -> Match:
         fitted = guesses * (guesses * values).sum(axis=1, keepdims=True)
