@@ -16,6 +16,7 @@ from fedward_shared.errors import FedwardError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fedward_client.cases import Cases
     from fedward_client.tables.source import Data
     from fedward_server.results import Results
     from fedward_shared.study import Study
@@ -86,7 +87,6 @@ def simulate(
     from fedward_server.existing import pin
     from fedward_server.journal import Journal
     from fedward_server.run_folder import check_free, gather, write_run
-    from fedward_simulations.loading import load_divided, load_sites
     from fedward_simulations.simulation import federate
 
     folder, journal = Path(out), Journal()
@@ -94,12 +94,7 @@ def simulate(
     check_free(folder, overwrite)
     with progress_bars(progress) as advance:
         advance("Reading", 0, 1)
-        if isinstance(sites, Mapping) and data is None and split is None:
-            cases = load_sites(study, sites)
-        elif isinstance(sites, int | None) and data is not None:
-            cases = load_divided(study, data, split or "iid", sites)
-        else:
-            raise FedwardError("Give either --site NAME=DATA for each site, or --data DATA with --split, but not both.")
+        cases = given_cases(study, sites, data, split)
         advance("Reading", 1, 1)
         own = None if site_reports is None else simulated_reports(Path(site_reports), folder, study, cases, overwrite)
         outcome, traffic = federate(study, cases, advance, journal)
@@ -156,6 +151,18 @@ def demo(out: Place, *, task: str = "sepsis-warning", overwrite: bool = False, p
     with tempfile.TemporaryDirectory() as folder:
         sites = synth(Path(folder, "sites"), sites=3, patients=[DEMO_PATIENTS[task] * n // 6 for n in (3, 2, 1)])
         return simulate(study, sites, out=out, overwrite=overwrite, progress=progress)
+
+
+def given_cases(
+    study: Study, sites: Mapping[str, Data] | int | None, data: Data | None, split: str | None
+) -> dict[str, Cases]:
+    from fedward_simulations.loading import load_divided, load_sites
+
+    if isinstance(sites, Mapping) and data is None and split is None:
+        return load_sites(study, sites)
+    if isinstance(sites, int | None) and data is not None:
+        return load_divided(study, data, split or "iid", sites)
+    raise FedwardError("Give either --site NAME=DATA for each site, or --data DATA with --split, but not both.")
 
 
 def as_study(study: Study | Mapping[str, Any] | Place) -> Study:

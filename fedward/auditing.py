@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedward.api import Place, as_study
+from fedward.api import Place, as_study, given_cases
 from fedward_shared.errors import FedwardError
 
 if TYPE_CHECKING:
@@ -53,7 +53,6 @@ def audit(
     from fedward_shared.pages.rendering import render
     from fedward_simulations.audit.levels import audit_study, some_patients
     from fedward_simulations.audit.wording import summary_rows, verdicts
-    from fedward_simulations.loading import load_divided, load_sites
 
     folder, study = Path(out), as_study(study)
     guarantee = study.privacy if isinstance(study.privacy, Guarantee) else Guarantee(epsilon=USUAL_EPSILON)
@@ -63,12 +62,7 @@ def audit(
         raise FedwardError(f"--patients {patients}: give a number above 0, or leave it out to audit everyone.")
     _check_free(folder, overwrite)
     with progress_bars(progress) as advance:
-        if isinstance(sites, Mapping) and data is None and split is None:
-            cases = load_sites(study, sites)
-        elif isinstance(sites, int | None) and data is not None:
-            cases = load_divided(study, data, split or "iid", sites)
-        else:
-            raise FedwardError("Give either --site NAME=DATA for each site, or --data DATA with --split, but not both.")
+        cases = given_cases(study, sites, data, split)
         results = audit_study(study, some_patients(cases, patients) if patients else cases, guarantee, advance)
     values = {"audit": results, "rows": summary_rows(results), "verdicts": verdicts(results)}
     with replacing(folder) as new:

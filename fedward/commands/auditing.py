@@ -7,9 +7,7 @@ import typer
 from typer import Argument, Option
 
 from fedward import auditing
-from fedward.commands.options import Overwrite
-from fedward.commands.studies import _named_sites
-from fedward_shared.errors import FedwardError
+from fedward.commands.options import DataOption, Overwrite, SiteCount, SiteOptions, SplitOption, given_sites
 
 app = typer.Typer()
 
@@ -18,10 +16,10 @@ app = typer.Typer()
 def audit(
     study: Annotated[Path, Argument(help="The study file.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for audit.html and audit.json.")],
-    site: Annotated[list[str] | None, Option(metavar="NAME=DATA", help="As for simulate; repeat it.")] = None,
-    data: Annotated[Path | None, Option("--data", metavar="DATA", help="One table, to divide by --split.")] = None,
-    split: Annotated[str | None, Option(metavar="HOW", help="As for simulate.")] = None,
-    sites: Annotated[int | None, Option(metavar="N", help="As for simulate.")] = None,
+    site: SiteOptions = None,
+    data: DataOption = None,
+    split: SplitOption = None,
+    sites: SiteCount = None,
     epsilon: Annotated[
         float | None, Option(metavar="E", help=f"Of the private run: the study's own, or {auditing.USUAL_EPSILON}.")
     ] = None,
@@ -29,9 +27,7 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure what the coordinator's sums and the models give away, under each privacy level."""
-    if site and sites is not None:
-        raise FedwardError("--sites goes with --data, not with --site. Leave it out.")
-    members = _named_sites(site) if site else sites
+    members = given_sites(site, sites)
     done = auditing.audit(
         study,
         members,

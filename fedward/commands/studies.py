@@ -7,8 +7,17 @@ import typer
 from typer import Argument, Option
 
 from fedward import api, evaluation
-from fedward.commands.options import ModelFolder, Overwrite, RunFolder, SiteData
-from fedward_shared.errors import FedwardError
+from fedward.commands.options import (
+    DataOption,
+    ModelFolder,
+    Overwrite,
+    RunFolder,
+    SiteCount,
+    SiteData,
+    SiteOptions,
+    SplitOption,
+    given_sites,
+)
 
 app = typer.Typer()
 
@@ -41,15 +50,10 @@ def draft(
 def simulate(
     study: Annotated[Path, Argument(help="The study file.")],
     out: RunFolder,
-    site: Annotated[
-        list[str] | None, Option(metavar="NAME=DATA", help="A site and its table or folder; repeat it.")
-    ] = None,
-    data: Annotated[Path | None, Option("--data", metavar="DATA", help="One table, to divide by --split.")] = None,
-    split: Annotated[
-        str | None,
-        Option(metavar="HOW", help="iid (the default), label:ALPHA, size:ALPHA, feature:NAME, time or column:NAME."),
-    ] = None,
-    sites: Annotated[int | None, Option(metavar="N", help="How many sites --split makes (5 by default).")] = None,
+    site: SiteOptions = None,
+    data: DataOption = None,
+    split: SplitOption = None,
+    sites: SiteCount = None,
     baselines: Annotated[bool, Option("--baselines", help="Add the model, pooled and at each site alone.")] = False,
     site_reports: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each site's own report and models, in DIR/SITE.")
@@ -59,9 +63,7 @@ def simulate(
     """Train and test a federation on this machine."""
     from fedward.terminal import show_run
 
-    if site and sites is not None:
-        raise FedwardError("--sites goes with --data, not with --site. Leave it out.")
-    members = _named_sites(site) if site else sites
+    members = given_sites(site, sites)
     run = api.simulate(
         study,
         members,
@@ -123,13 +125,3 @@ def predict(
 ) -> None:
     """Write each row's risk, in the table's order."""
     print(f"Wrote {len(api.predict(model, data, out=out, explain=explain, overwrite=overwrite)):,} rows to {out}.")
-
-
-def _named_sites(options: list[str]) -> dict[str, str]:
-    sites: dict[str, str] = {}
-    for option in options:
-        name, _, data = option.partition("=")
-        if not name or not data or name in sites:
-            raise FedwardError(f"--site {option}: write NAME=DATA, with a different name for each site.")
-        sites[name] = data
-    return sites
