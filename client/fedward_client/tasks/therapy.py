@@ -49,7 +49,8 @@ def _acute_until(table: ArrowTable, drugs: NDArray[np.object_]) -> Times:
     patients, known, replaced = (table[name].to_numpy() for name in ("patient", "known", "replaced"))
     partners = Events.of(rows_with(table, "drug", "INH", "PZA", "ETH"), "known")
     since = partners.first_from(patients, known - _TUBERCULOSIS_COURSE)
-    return np.fmin(replaced, np.where((drugs == "RIF") & (since <= known + ORDERED_TOGETHER), since, NEVER))
+    until: Times = np.fmin(replaced, np.where((drugs == "RIF") & (since <= known + ORDERED_TOGETHER), since, NEVER))
+    return until
 
 
 def lapses(patients: Patients, starts: Times, planned_ends: Times, stays: ArrowTable) -> Times:
