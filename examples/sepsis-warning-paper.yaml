@@ -24,13 +24,27 @@ task:
     - patient: [hours_in_hospital, age, sex]
     - {values: skin_colour, window: all}
     - {sequence: *vital_signs, step: 1d, steps: 3, carry: 1d, fill: normal, mask: false}
-    - {sequence: [lactate, spo2, wbc], step: 1d, steps: 3, mask: false}
-    - prescriptions: any
-      state: running
-      window: &days [3d..2d, 2d..1d, 1d]
-      take: any
-    - {words: *words, name: infection, typos: 2, short_letters: 0, window: *days, take: any}
+    - sequence: [lactate, spo2, wbc]
+      events:
+        - {prescriptions: any, state: running}
+        - {words: *words, name: infection, typos: 2, short_letters: 0}
+      step: 1d
+      steps: 3
+      mask: false
     - {procedures: surgical, window: 5d, take: any}
 models:
-  trees: {kind: boosted-trees}
+  lstm:  # The paper's Table 2. It gives no learning rate, and does not stop early.
+    kind: lstm
+    width: [128, 64, 64]
+    activation: sigmoid
+    dropout: 0.5
+    loss: mse
+    optimiser: sgd
+    momentum: 0.5
+    learning_rate: 0.1
+    l2: 0
+    batch_size: 32
+    rounds: 200
+    early_stopping: 10
+  forest: {kind: random-forest, trees: 100}
 validation: {test_fraction: 0.1, validation_fraction: 0.2}

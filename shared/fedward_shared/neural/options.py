@@ -1,8 +1,8 @@
 """The options of the neural networks."""
 
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fedward_shared.documents import as_list
 from fedward_shared.options import Options, Share
@@ -39,6 +39,14 @@ class NetworkOptions(Options):
     strategy: Literal["fedavg", "fedprox", "fedadam", "scaffold"] | None = None
     server_learning_rate: Annotated[float, Field(gt=0, le=10)] | None = None
     proximal: Fraction | None = None
+
+    @field_validator("grid", mode="before")
+    @classmethod
+    def _widths_as_tuples(cls, grid: Any) -> Any:
+        """A grid's values are told apart by their hashes, which lists lack."""
+        if not (isinstance(grid, dict) and "width" in grid):
+            return grid
+        return grid | {"width": [tuple(one) if isinstance(one, list) else one for one in as_list(grid["width"])]}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -32,9 +32,11 @@ def test_the_examples_differ_only_in_their_lookback(hospitals, suffix, days):
 
 def test_the_papers_study_runs(hospitals, tmp_path):
     study = Study.read(EXAMPLES / "sepsis-warning-paper.yaml")
-    study = study.model_copy(update={"validation": study.validation.model_copy(update={"test_fraction": 0.4})})
+    models = study.models | {"lstm": study.models["lstm"].model_copy(update={"rounds": 3})}
+    validation = study.validation.model_copy(update={"test_fraction": 0.4})
+    study = study.model_copy(update={"models": models, "validation": validation})
     results = fedward.simulate(study, hospitals, out=tmp_path / "run").results
-    assert results.models["trees"].test.auroc > 0.7
+    assert all(results.models[name].test.auroc > 0.7 for name in ("lstm", "forest"))
     septic = []
     for table in (read_cases(study, folder) for folder in hospitals.values()):
         starts = np.flatnonzero(np.diff(table.ids.indices, prepend=-1))
