@@ -26,9 +26,10 @@ def sweep(
 ) -> None:
     """Compare pooled, single-site and federated models as the sites differ."""
     done = laboratory.sweep(file, out=out, data=data, jobs=jobs, dask=dask, overwrite=overwrite, progress=True)
-    table = Table("Model", "Arm", "Privacy", "Mean AUROC", "Lowest", "Highest", box=None)
-    for names, own in done.summary.groupby(["model", "arm", "privacy"], sort=False)["auroc"]:
-        table.add_row(*(Text(str(name)) for name in names), *(f"{x:.3f}" for x in (own.mean(), own.min(), own.max())))
+    table = Table("Model", "Arm", "Privacy", "Mean AUROC", "Lowest", "Within a site", box=None)
+    for names, own in done.summary.groupby(["model", "arm", "privacy"], sort=False):
+        figures = own["auroc"].mean(), own["auroc"].min(), own["within_site_auroc"].mean()
+        table.add_row(*(Text(str(name)) for name in names), *(f"{x:.3f}".replace("nan", "") for x in figures))
     problems = done.table["problem"].dropna()
     if len(problems) == len(done.table):
         raise FedwardError(f"{file}: no arm could run.", *problems.unique()[:5])

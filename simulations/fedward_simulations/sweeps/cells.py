@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fedward_client.cases import Cases
-from fedward_client.data import read_cases
+from fedward_client.data import load_cases, read_cases
 from fedward_client.records.cache import forget
 from fedward_client.tables.source import Data, describe
 from fedward_shared.differential.guarantee import Guarantee
@@ -115,10 +115,11 @@ def _take(cases: Cases, rows: dict[str, Any]) -> dict[str, Cases]:
 
 
 def _invent(study: Study, dials: dict[str, Dials]) -> dict[str, Cases]:
+    """The notes on reading them are dropped, since nobody can mend an invented export."""
     with tempfile.TemporaryDirectory() as scratch:
         folders = write_hospitals(Path(scratch, "sites"), dials, study.seed, overwrite=False)
         try:
-            return load_sites(study, folders)
+            return {name: load_cases(study, folder)[0] for name, folder in folders.items()}
         finally:
             for folder in folders.values():
                 forget(folder)
