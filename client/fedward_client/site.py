@@ -74,7 +74,8 @@ class Site:
     def fingerprint(self) -> bytes:
         """Stands for the cases, in any order, and for their division into splits."""
         shares = self.study.validation.model_dump_json(include={"by", "test_fraction", "validation_fraction"})
-        splits = f"{self.study.seed} {shares} {self.study.preparation.complete_cases}"
+        preparation = self.study.preparation
+        splits = f"{self.study.seed} {shares} {preparation.complete_cases and sorted(preparation.leave_out)}"
         keys = self.cases.keys
         for values in self.cases.extras.values():
             for column in values.reshape(len(keys), math.prod(values.shape[1:])).T:
