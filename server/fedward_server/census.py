@@ -19,10 +19,11 @@ _REMEDIES = {
 }
 
 
-def take_census(study: Study, split: Split) -> Step[Census]:
+def take_census(study: Study, split: Split, remedy: str = "") -> Step[Census]:
     patients = int((yield from ask(CountPatients(split=split)))[0])
     if patients < (fewest := study.min_patients if study.privacy == "guarded" else 1):
-        raise FedwardError(f"The {split} split has {patients} patients, and needs {fewest}. {_REMEDIES[split]}")
+        remedy = remedy or _REMEDIES[split]
+        raise FedwardError(f"The {split} split has {patients} patients, and needs {fewest}. {remedy}")
     total = yield from ask(CountClasses(split=split, classes=len(study.layout.class_names)))
     rows, class_patients = total.reshape(2, -1)
     caps = _LONGEST_STAY * rows // np.maximum(class_patients, 1)

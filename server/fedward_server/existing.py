@@ -7,7 +7,7 @@ from typing import Any
 from fedward_server.journal import Journal
 from fedward_shared.errors import FedwardError, Problems
 from fedward_shared.kinds import ExistingModel
-from fedward_shared.model_folder import RESULTS, Description, Model, read_model
+from fedward_shared.model_folder import MODELS, RESULTS, Description, Model, read_model
 from fedward_shared.study import Study
 
 
@@ -20,7 +20,7 @@ def pin(study: Study, folder: Path, journal: Journal) -> Study:
     for name, options in study.models.items():
         if isinstance(options, ExistingModel):
             with Problems.raised_at(f"The study: models.{name}"):
-                model = _read(study, options, folder)
+                model = _read(study, name, options, folder)
             models[name] = _held(name, model, journal)
             trained_on.append(model.description)
     if not trained_on:
@@ -64,10 +64,11 @@ def pinned(name: str, options: ExistingModel, journal: Journal) -> Model:
     return models[0]
 
 
-def _read(study: Study, options: ExistingModel, folder: Path) -> Model:
-    if options.path is None:
+def _read(study: Study, name: str, options: ExistingModel, folder: Path) -> Model:
+    """A run's own study.yaml has no path, and the run's copy of the model beside it."""
+    if options.path is None and not (options.sha256 and (folder / MODELS / name).is_dir()):
         raise FedwardError("give the `path` of the model's folder, or of its run.")
-    model = read_model(folder / Path(options.path).expanduser())
+    model = read_model(folder / Path(options.path or f"{MODELS}/{name}").expanduser())
     ours, theirs = study.layout, model.description.layout
     same_columns = list(ours.features.items()) == list(theirs.features.items()) and study.task == model.description.task
     same_classes = (study.risk_names, ours.positive) == (model.description.risk_names, theirs.positive)
@@ -87,21 +88,26 @@ def _is_later(study: Study, model: Description) -> bool:
 
 def may_have_seen(study: Study, model: Description) -> bool:
     """Whether, at the hospitals that trained the model, some of the study's test cases were training cases."""
-    same_draw = study.seed == model.seed and study.validation.by == model.by
-    same_test = same_draw and study.validation.test_fraction <= model.test_fraction
+    same_draw = (study.seed, study.validation.by, study.layout.patient) == (model.seed, model.by, model.layout.patient)
+    same_latest = model.by == "patient" or study.period == model.period  # Another period has other latest patients.
+    same_test = same_draw and same_latest and study.validation.test_fraction <= model.test_fraction
     return not (same_test or _is_later(study, model))
 
 
 def _unseen_patients(study: Study, models: list[Description]) -> dict[str, Any]:
     """Return settings under which no model is tested on cases that it learned from, where the study gives none."""
-    settings: dict[str, Any]
+    given = study.model_dump(include={"seed", "validation"}, exclude_unset=True)
+    seed, validation = study.seed, dict[str, Any]()
     if all(_is_later(study, model) for model in models):
-        settings = {} if study.trains else {"validation": {"test_fraction": 1}}
+        validation = {} if study.trains else {"test_fraction": 1}
     elif len({(model.seed, model.by) for model in models}) == 1:
-        fraction = min(model.test_fraction for model in models)
-        settings = {"seed": models[0].seed, "validation": {"test_fraction": fraction, "by": models[0].by}}
-    elif "seed" in study.model_fields_set:
-        settings = {}
-    else:
+        seed, validation = models[0].seed, {"test_fraction": min(m.test_fraction for m in models), "by": models[0].by}
+    elif "seed" not in given:
         raise FedwardError("The existing models kept different patients for their tests. Give a later `period`.")
-    return {key: value for key, value in settings.items() if key not in study.model_fields_set}
+    validation = study.validation.model_dump() | validation | given.get("validation", {})
+    if not validation["test_fraction"]:
+        raise FedwardError(
+            "No patient is left to test an existing model on. Give a `period` after the model's own or, "
+            "at new hospitals, a validation.test_fraction."
+        )
+    return {"seed": given.get("seed", seed), "validation": validation}

@@ -66,7 +66,7 @@ def leave_sites_out(
     def without(change: HeldOut) -> Step[tuple[Division, Examined]]:
         own = change.applied(study)
         with Problems.raised_at(f"With {change.site} held out"):
-            census = yield from take_census(own, "test")
+            census = yield from take_census(own, "test", "Leave the site out, or turn validation.leave_site_out off.")
             division = yield from train_division(own, journal.within(change.name), _quiet, final=False)
         progress("Sites held out", next(finished), len(sites))
         return division, (yield from examine_briefly(own, list(own.models), census, first=False))

@@ -40,7 +40,7 @@ def as_list(value: Any) -> Any:
 
 
 def distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    if repeated := repeats(items):
+    if repeated := repeats(map(str, items)):
         raise ValueError(f"'{repeated[0]}' is listed twice. Remove one")
     return items
 
@@ -98,6 +98,11 @@ def _check_size(text: str) -> None:
             raise yaml.MarkedYAMLError(problem=f"a file can have at most {limit}", problem_mark=event.start_mark)  # type: ignore[arg-type]
 
 
+def _sentence(problem: ErrorDetails) -> str:
+    text = problem["msg"].removeprefix("Value error, ")
+    return text.rstrip(".?") + ("?" if text.endswith("?") else ".")
+
+
 class Section(BaseModel):
     """A part of a typed file. An unknown key is a problem, since it is most often a misspelt one."""
 
@@ -127,9 +132,7 @@ class Section(BaseModel):
         elif problem["type"] in ("model_type", "dict_type"):
             text = "expected `key: value` pairs here."
         else:
-            text = problem["msg"].removeprefix("Value error, ").rstrip(".?") + (
-                "?" if problem["msg"][-1] == "?" else "."
-            )
+            text = _sentence(problem)
         return PydanticCustomError("explained", "{text}", {"text": text})
 
     @classmethod
@@ -137,7 +140,7 @@ class Section(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            places = [(".".join(map(str, problem["loc"])), problem["msg"]) for problem in error.errors()]
+            places = [(".".join(map(str, problem["loc"])), _sentence(problem)) for problem in error.errors()]
             raise FedwardError(*(": ".join(filter(None, [source, *place])) for place in places)) from None
 
     @classmethod

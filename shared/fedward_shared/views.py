@@ -15,6 +15,9 @@ from fedward_shared.study import Study
 
 
 class Change(Tagged):
+    # Whether every patient stays in their split. A privacy budget is kept by split, and allows no other change.
+    keeps_splits: ClassVar[bool] = False
+
     def is_in(self, study: Study) -> bool:
         """Whether the study calls for this change."""
         raise NotImplementedError
@@ -100,6 +103,7 @@ class OneOutcome(Change):
     """
 
     type: Literal["one-outcome"] = "one-outcome"
+    keeps_splits: ClassVar[bool] = True
     outcome: str
     left_out: Annotated[float, Field(ge=0, le=0.5)]
 
@@ -112,6 +116,7 @@ class OneOutcome(Change):
 
 class PooledClasses(Change):
     type: Literal["pooled-classes"] = "pooled-classes"
+    keeps_splits: ClassVar[bool] = True
     classes: tuple[str, ...]
 
     def is_in(self, study: Study) -> bool:

@@ -7,6 +7,9 @@ from sklearn.metrics import roc_auc_score
 import cohorts
 import fedward
 from fedward import FedwardError
+from fedward_server.existing import may_have_seen
+from fedward_shared.model_folder import read_model
+from fedward_shared.study import Study
 
 FRAME = cohorts.patients(1600)
 FRAME["when"] = np.where(FRAME["id"] < "p00800", "2023-12-31 23:59", "2024-01-01T01:00+01:00")
@@ -58,3 +61,22 @@ def test_other_features_and_unclear_dates_are_refused(old, tmp_path):
         fedward.simulate(cohorts.study(features={"age": "number"}, models={"old": old[1]}), data=FRAME, out=tmp_path)
     with pytest.raises(FedwardError, match=r"column 'when'.*year first"):
         fedward.simulate(study(), data=FRAME.assign(when="01/02/2024"), out=tmp_path)
+
+
+def test_other_validation_keys_leave_it_its_own_test_patients_and_the_run_can_be_repeated(tmp_path):
+    first = fedward.simulate(
+        study(models={"trees": TREES}, validation={"test_fraction": 0.1}), data=FRAME, out=tmp_path / "first"
+    )
+    settings = study(models={"old": {"kind": "existing", "path": str(first.path)}}, validation={"metric": "auroc"})
+    run = fedward.simulate(settings, data=FRAME, out=tmp_path / "run")
+    assert run.results.splits["test"] == first.results.splits["test"]
+    again = fedward.simulate(run.path / "study.yaml", data=FRAME, out=tmp_path / "again")
+    assert again.results.models == run.results.models and not run.results.models["old"].may_have_seen_test
+
+
+def test_other_latest_patients_or_another_id_column_may_have_been_trained_on(old):
+    model = read_model(old[0].path).description.model_copy(update={"by": "date"})
+    same = study(period={"end": "2023-12-31"}, seed=7, validation={"by": "date"})
+    others = same | {"period": {"end": "2023-06-30"}}, same | {"table": same["table"] | {"patient": "other"}}
+    seen = [may_have_seen(Study.parse(settings, "a study"), model) for settings in (same, *others)]
+    assert seen == [False, True, True]

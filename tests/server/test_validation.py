@@ -144,3 +144,10 @@ def test_complete_cases_are_the_rows_without_a_gap():
 def test_bad_settings_are_named(settings, cause):
     with pytest.raises(FedwardError, match=cause):
         cohorts.study(**settings)
+
+
+def test_a_site_that_is_too_small_to_hold_out_is_named_with_a_remedy():
+    with pytest.raises(FedwardError, match=r"With site-2 held out.*Leave the site out"):
+        cohorts.train(
+            cohorts.study(validation={"leave_site_out": True}), *(cohorts.patients(n, seed=n) for n in (300, 200, 3))
+        )

@@ -1,5 +1,6 @@
 import pytest
 
+import cohorts
 from fedward import FedwardError
 from fedward_shared.study import Study
 
@@ -68,3 +69,14 @@ def test_every_problem_is_listed_with_its_place(tmp_path):
 def test_a_bad_study_is_refused_by_its_cause(tmp_path, old, new, cause):
     with pytest.raises(FedwardError, match=cause):
         read(tmp_path, TEXT.replace(old, new))
+
+
+def test_a_grid_may_hold_lists_and_has_one_hash_however_it_was_typed(tmp_path):
+    study = cohorts.study(models={"mlp": {"kind": "mlp", "grid": {"width": [[8], [8, 4]], "l2": ["1e-3", 0.001, 0.1]}}})
+    (path := tmp_path / "study.yaml").write_text(study.to_yaml())
+    assert len(study.models["mlp"].points()) == 4 and Study.read(path).digest() == study.digest()
+
+
+def test_a_problem_of_the_whole_study_is_a_plain_sentence():
+    with pytest.raises(FedwardError, match=r"study: test_fraction and .* Lower one\.$"):
+        cohorts.study(validation={"test_fraction": 0.95})

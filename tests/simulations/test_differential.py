@@ -13,7 +13,9 @@ from sklearn.metrics import roc_auc_score
 import cohorts
 import fedward
 from fedward_client.differential.account import Account
+from fedward_client.differential.clipping import clipped_gradient
 from fedward_client.differential.noise import discrete_gaussian
+from fedward_client.hospital.scope import Scope
 from fedward_client.steps import answer
 from fedward_server.steps import drive
 from fedward_server.training import run_study
@@ -21,7 +23,9 @@ from fedward_shared.census import CountPatients
 from fedward_shared.differential.guarantee import Guarantee
 from fedward_shared.differential.queries import UNIT, PrivateCells, PrivateQuery, PrivateStays
 from fedward_shared.errors import FedwardError
+from fedward_shared.evidence.views import TrainingSample
 from fedward_shared.secure_sum.protocol import RefusedError
+from fedward_shared.views import OpenView
 
 THREE = {"epsilon": 3, "delta": "1e-5"}
 MODELS = {
@@ -120,6 +124,33 @@ def test_the_gate_refuses_an_uncharged_query_and_one_beyond_the_budget():
         federation.total([PrivateCells(split="train", share=0.5, bounds={0: [1]})])
 
 
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        (OpenView(change=TrainingSample(split="development", share=0.5)), "the split that pays"),
+        (PrivateStays(split="test", share=1, classes=2), "other classes"),
+    ],
+)
+def test_a_hospital_refuses_what_would_count_a_patient_twice(query, cause):
+    study = cohorts.study(3, models={"trees": "boosted-trees"}, privacy=THREE)
+    with pytest.raises(RefusedError, match=cause):
+        Scope(cohorts.site(study, cohorts.patients(50, classes=3))).check(query)
+
+
+@pytest.mark.parametrize("bounds", [[], [2, 1], [1, math.nan, 0]])
+def test_bounds_must_rise(bounds):
+    with pytest.raises(ValueError, match="rising order"):
+        PrivateCells(split="test", share=1, bounds={0: bounds})
+
+
+@pytest.mark.parametrize("wild", [math.nan, math.inf, 1e200])
+def test_a_patient_whose_gradient_overflows_adds_nothing(wild):
+    patients, inputs, slopes = np.array([0, 1, 1]), np.array([[1.0], [2], [wild]]), np.array([[0.5], [0.5], [0]])
+    with np.errstate(all="ignore"):
+        total = clipped_gradient(patients, [(inputs, slopes)])
+    assert total.tolist() == clipped_gradient(patients[:1], [(inputs[:1], slopes[:1])]).tolist()
+
+
 def test_a_site_keeps_its_account_across_studies_and_restarts(tmp_path):
     path, three, cap = tmp_path / "budget.jsonl", Guarantee(epsilon=3), Guarantee(epsilon=4.5)
     for run in ("first", "second", "second"):
@@ -145,6 +176,8 @@ def test_a_site_keeps_its_account_across_studies_and_restarts(tmp_path):
         ({"models": {"trees": {"kind": "boosted-trees", "grid": {"early_stopping": [5]}}}}, "early_stopping"),
         ({"validation": {"folds": 5}}, "validation.folds"),
         ({"preparation": {"anomaly_score": True}}, "preparation.anomaly_score"),
+        ({"models": MODELS, "validation": {"validation_fraction": 0}}, "validation_fraction of 0"),
+        ({"models": {"plain": {"kind": "logistic", "calibrate": False}}}, "calibrate: false"),
         ({"privacy": {"epsilon": 0}}, "epsilon"),
         ({"privacy": "private"}, "or a guarantee"),
     ],

@@ -49,8 +49,9 @@ def clipped_gradient(patients: Rows, layers: Sequence[tuple[Doubles, Doubles]]) 
     """
     squares = sum((np.einsum("ij,ij->i", x, x) + 1) * np.einsum("ij,ij->i", slopes, slopes) for x, slopes in layers)
     lengths = np.bincount(patients, np.sqrt(squares))[patients]
-    scales = (_ROOM * UNIT / np.maximum(lengths, 1))[:, None]
-    parts = [
-        part for x, slopes in layers for part in (((scales * slopes).T @ x).ravel(), (scales * slopes).sum(axis=0))
-    ]
+    kept, parts = np.isfinite(lengths), []  # Weights that overflow on one patient must not show in the total.
+    scales = _ROOM * UNIT / np.maximum(lengths[kept, None], 1)
+    for x, slopes in layers:
+        scaled = scales * slopes[kept]
+        parts += [(scaled.T @ (x if kept.all() else x[kept])).ravel(), scaled.sum(axis=0)]
     return np.rint(np.concatenate(parts)).astype(np.int64)

@@ -9,7 +9,7 @@ from fedward_client.counts import sample_rows
 from fedward_client.differential.clipping import clipped_cells
 from fedward_client.differential.gradient import sum_gradient
 from fedward_client.evaluation import outcome_of
-from fedward_client.site import Site, Steps
+from fedward_client.site import Checks, Site, Steps
 from fedward_client.trees.boosting import Trees
 from fedward_shared.arrays import Ints
 from fedward_shared.differential.queries import (
@@ -62,6 +62,10 @@ def count_risks(site: Site, query: PrivateRisks) -> Ints:
     return clipped_cells(site.cohort(query.split).patients, bands, values, query.size // 2).ravel()
 
 
+def _check_stays(site: Site, query: PrivateStays) -> Checks:
+    yield query.classes == len(site.study.layout.class_names), "other classes than the study's"
+
+
 STEPS: Steps = {
     PrivateStays: count_stays,
     PrivateCells: count_cells,
@@ -69,4 +73,4 @@ STEPS: Steps = {
     PrivateGradient: sum_gradient,
     PrivateRisks: count_risks,
 }
-CHECKS: Steps = {}
+CHECKS: Steps = {PrivateStays: _check_stays}

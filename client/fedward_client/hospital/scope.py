@@ -34,6 +34,10 @@ def _checks(site: Site, query: Query) -> Checks:
     yield getattr(query, "outcome", 0) < len(study.layout.outcomes), "an outcome that the study does not have"
     if isinstance(query, OpenView):
         yield query.change.is_in(study), "a view that the study does not have"
+        yield (
+            query.change.keeps_splits or isinstance(study.privacy, str),
+            "patients out of the split that pays for them",
+        )
     if isinstance(query, SplitSums):
         yield query.rows >= len(site.cohort(query.split).rows), "a scale for fewer rows than this site has"
     if isinstance(query, ModelQuery):

@@ -69,6 +69,8 @@ def _logistic(options: Any, design: Design, study: Study, stays: Stays) -> Start
             errors=None,
             multiclass=bool(study.layout.classes),
             penalty=options.l2 or 0,
+            dropped={},
+            notes=(),
         )
 
     intercepts = np.log(stays.shares[1:] / stays.shares[0])

@@ -87,6 +87,13 @@ def unsupported(study: "Study") -> Iterator[str]:
         yield from (
             f"`{key}` in the model {name}" for key in sorted(tuned - {"kind", "calibrate", *KINDS[options.kind]})
         )
+        if options.calibrate is False and options.kind != "existing":
+            yield f"`calibrate: false` in the model {name}"
+    if (
+        sum(len(options.points()) for options in study.to_train.values()) > 1
+        and not study.validation.validation_fraction
+    ):
+        yield "a choice among models or settings with a validation_fraction of 0"
     allowed = {"test_fraction", "validation_fraction", "leave_out", "complete_cases", "pooled_classes"}
     for name, section in (("validation", study.validation), ("preparation", study.preparation)):
         plain = type(section)()

@@ -8,9 +8,9 @@ import math
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from fedward_shared.arrays import WireFloats, WireInts
+from fedward_shared.arrays import Floats, WireFloats, WireInts
 from fedward_shared.fitted import AnyFitted
 from fedward_shared.query import Count, ModelQuery, Part, Query, Split
 from fedward_shared.table import MAX_CLASSES
@@ -21,6 +21,15 @@ UNIT = 2**24
 STAY_BOUNDS = np.unique([whole * 2**power for whole in (1, 3) for power in range(13)])
 STAY_WEIGHT = 1 / math.sqrt(3)  # What a patient adds to a cell of `PrivateStays`, unless they have over two classes.
 
+
+def _rising(bounds: Floats) -> Floats:
+    """Among unsorted bounds, where NumPy's search puts a value depends on the value before it, which is another's."""
+    if not len(bounds) or np.isnan(bounds).any() or (bounds[1:] < bounds[:-1]).any():
+        raise ValueError("expected one bound or more, in rising order")
+    return bounds
+
+
+Bounds = Annotated[WireFloats, AfterValidator(_rising)]
 Size = Annotated[float, Field(gt=0, le=1e9)]
 
 
@@ -53,7 +62,7 @@ class PrivateCells(PrivateQuery):
     """
 
     type: Literal["private-cells"] = "private-cells"
-    bounds: Annotated[dict[Count, WireFloats], Field(min_length=1)]
+    bounds: Annotated[dict[Count, Bounds], Field(min_length=1)]
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(sum(len(bounds) + 1 for bounds in self.bounds.values())),)
@@ -93,7 +102,7 @@ class PrivateRisks(PrivateQuery, ModelQuery):
 
     type: Literal["private-risks"] = "private-risks"
     outcome: Count
-    cuts: WireFloats
+    cuts: Bounds
     clips: tuple[Size, Size]
 
     def parts(self) -> tuple[Part, ...]:
