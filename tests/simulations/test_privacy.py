@@ -1,48 +1,240 @@
-"""What the coordinator can read out of its own view of a run."""
+"""The defaults under the audit's attacks, and for each attack a run in which it must succeed."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import attack
 import cohorts
-from fedward_server.trees import boosting
+from fedward_client import design as site_design
+from fedward_server.trees import boosting, classes
+from fedward_shared.catalogue import QUERIES  # noqa: F401  It makes every query known.
+from fedward_shared.query import _TAGGED
+from fedward_shared.study import Study
+from fedward_shared.trees.queries import LevelQuery
+from fedward_simulations.audit import coverage
+from fedward_simulations.audit.judging import Match, Score
+from fedward_simulations.audit.level import audit_level
+from fedward_simulations.audit.nodes import TREE_QUERIES, Fit
+from fedward_simulations.audit.transcript import Seen, by_fit, watch
+from fedward_simulations.audit.truth import Truth
 from fedward_simulations.loading import load_sites
 
+MEASURED = [f"x{j}" for j in range(30)]
+DEEP = {"kind": "boosted-trees", "trees": 6, "depth": 10, "learning_rate": 1, "column_sample": 1, "min_child_weight": 0}
+DEEP |= {"l2": 0.1}
+long = pytest.mark.long
 
-def wide_cohort(patients, rows):
-    """Forty measurements that stay the same over a patient's rows, four of which bear on the label."""
+
+def cohort(patients, rows=1, class_count=2):
+    """Measurements that stay the same over a patient's rows, four of which bear on the label."""
     random = np.random.default_rng(1)
-    values = random.normal(size=(patients, 40))
-    ill = random.logistic(size=patients) < values[:, :4].sum(axis=1) - 3
-    frame = pd.DataFrame(values).add_prefix("x").assign(id=range(patients), label=np.where(ill, "yes", "no"))
-    return frame.loc[frame.index.repeat(rows)]
+    values = random.normal(size=(patients, len(MEASURED)))
+    severity = values[:, :4].sum(axis=1) - random.logistic(size=patients)
+    label = (
+        np.where(severity > 3, "yes", "no")
+        if class_count == 2
+        else np.array(list("abc"))[np.digitize(severity, [1, 3])]
+    )
+    frame = pd.DataFrame(values, columns=MEASURED).assign(id=range(patients), label=label)
+    return frame.loc[frame.index.repeat(rows)].reset_index(drop=True)
 
 
-def view(frame, privacy):
-    features = dict.fromkeys(frame.columns[:40], "number")
-    study = cohorts.study(features=features, privacy=privacy, models={"trees": {"kind": "boosted-trees"}})
-    halves = {"a": frame[frame["id"] % 2 == 0], "b": frame[frame["id"] % 2 == 1]}
-    return attack.coordinator_view(study, load_sites(study, halves))
+def prepared(frame, model, **settings):
+    features = {name: "number" for name in frame if name not in ("id", "label")} | settings.pop("features", {})
+    given = {"classes": frame["label"].nunique(), "features": features, "models": {"m": model}, "report": "brief"}
+    sequence, models = settings.pop("sequence", None), given.pop("models")
+    plain = cohorts.study(**given | settings | {"privacy": "exact"}).model_dump()
+    plain["table"]["sequence"] = sequence
+    study = Study.parse(plain | {"models": models, "privacy": settings.get("privacy", "guarded")}, "the test's study")
+    return study, load_sites(study, {"a": frame[frame["id"] % 2 == 0], "b": frame[frame["id"] % 2 == 1]})
 
 
-@pytest.mark.parametrize("rows", [1, 12])
-def test_a_default_run_gives_no_row_away_and_an_exact_run_does(rows):
-    frame = wide_cohort(4000, rows)
-    assert all(attack.every_route(view(frame, "exact")))
-    assert not any(attack.every_route(view(frame, "guarded")))
+def audited(frame, model, **settings):
+    return audit_level(*prepared(frame, model, **settings), lambda *_: None)
+
+
+def rebuilt(level, sums, route):
+    attacks = *level.attacks, *level.models["m"].attacks
+    return sum(attack.rebuilt for attack in attacks if (attack.sums, attack.route) == (sums, route))
+
+
+def striking(frame, split):
+    """Return the row in the split that has most values far from the mean."""
+    rows = cohorts.rows_in(split, prepared(frame, "logistic")[0], frame)
+    return (rows[MEASURED].abs() > 0.8).sum(axis=1).idxmax()
+
+
+def one_ill(patients):
+    """One training patient is the only positive one there."""
+    frame = cohort(patients)
+    ill = [striking(frame, split) for split in ("train", "test")]
+    return frame.assign(label=np.where(frame.index.isin(ill), "yes", "no"))
+
+
+@pytest.fixture(scope="module", params=[1, 6])
+def deep(request):
+    return audited(cohort(900, request.param), DEEP, privacy="exact", min_patients=1)
+
+
+@pytest.mark.parametrize("route", ["one exchange", "differences", "averages"])
+def test_deep_exact_trees_give_rows_away(deep, route):
+    assert rebuilt(deep, "histograms", route) > 10
+
+
+@pytest.mark.parametrize("measure", ["attributes_from_sums", "attributes_from_model", "membership"])
+def test_deep_exact_trees_give_attributes_and_membership_away(deep, measure):
+    assert getattr(deep.models["m"], measure).is_clear
+
+
+@pytest.mark.parametrize("kind", ["boosted-trees", "random-forest"])
+def test_all_trees_together_give_rows_away_under_exact(kind):
+    assert rebuilt(audited(cohort(1200), {"kind": kind}, privacy="exact"), "all trees", "averages")
+
+
+def test_nothing_is_found_in_the_sums_of_other_patients(monkeypatch):
+    """The leakiest run, judged against patients from the same population who were not in it."""
+    frame = cohort(1200)
+    study, cases = prepared(frame[:600], DEEP, privacy="exact", min_patients=1)
+    run = watch(study, cases, lambda *_: None)
+    monkeypatch.setattr("fedward_simulations.audit.level.watch", lambda *_: run)
+    found = audited(frame[600:], DEEP, privacy="exact", min_patients=1).models["m"]
+    assert sum(attack.guesses for attack in found.attacks) > 100
+    assert found.rebuilt == 0
+    assert not any(
+        edge.is_clear for edge in (found.attributes_from_sums, found.attributes_from_model, found.membership)
+    )
+
+
+def test_usual_values_twins_and_luck_are_not_counted():
+    def entered(right, telling, weight=0, score=None):
+        score, match = score or Score(), Match(np.array(right), ~np.array(right), np.array(telling))
+        patients = np.arange(len(right)) + 10 * weight
+        score.enter(match, patients, 8, lambda _: (match, patients), weight)
+        return score
+
+    every, none = [True] * 10, [False] * 10
+    assert entered([every, none], [every, every]).rebuilt == {0}
+    assert not entered([every, none], [none, every]).rebuilt
+    assert not entered([every, every], [every, every]).rebuilt
+    assert not entered([every, none], [every, every], 1, entered([every, none], [every, every])).rebuilt
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"kind": "logistic"},
+        {"kind": "svm", "kernel": "linear"},
+        {"kind": "svm", "kernel": "polynomial"},
+        {"kind": "svm", "gamma": 0.03, "components": 8192},
+        {"kind": "mlp", "rounds": 3, "batch_size": 500, "dropout": 0, "l2": 0},
+    ],
+    ids=str,
+)
+def test_a_gradient_shows_the_only_ill_patient(model):
+    assert rebuilt(audited(one_ill(200), model, privacy="exact", min_patients=1), "gradients", "one exchange")
+
+
+@pytest.mark.parametrize("kind", ["cnn-gru", *(pytest.param(kind, marks=long) for kind in ("lstm", "transformer"))])
+def test_a_sequence_networks_update_shows_the_only_ill_patient_but_nobody_by_default(kind):
+    sequence = {f"s{j}": MEASURED[2 * j : 2 * j + 2] for j in range(3)}
+    model = {"kind": kind, "rounds": 3, "batch_size": 500, "dropout": 0, "l2": 0}
+    assert audited(one_ill(200), model, privacy="exact", min_patients=1, sequence=sequence).models["m"].rebuilt
+    assert audited(cohort(300), kind, sequence=sequence).models["m"].rebuilt == 0
+
+
+@pytest.mark.parametrize("kind", ["logistic", "mlp"])
+def test_a_private_gradient_shows_the_only_ill_patient_if_the_budget_is_vast(kind, monkeypatch):
+    monkeypatch.setattr("fedward_shared.differential.guarantee.Guarantee.rho", 1e7)
+    found = audited(one_ill(200), {"kind": kind}, privacy={"epsilon": 1000}, min_patients=1)
+    assert rebuilt(found, "gradients", "one exchange")
+
+
+@pytest.mark.parametrize(("privacy", "blur"), [("exact", 0), ("guarded", 0), ("guarded", site_design.BLUR)])
+def test_only_the_blur_hides_a_patient_in_whom_two_flags_differ(privacy, blur, monkeypatch):
+    monkeypatch.setattr(site_design, "BLUR", blur)
+    frame = (
+        cohort(800)
+        .assign(sodium=np.arange(800) % 7, potassium=np.arange(800) % 11)
+        .astype({"sodium": float, "potassium": float})
+    )
+    frame.loc[100:199, ["sodium", "potassium"]] = np.nan
+    frame.loc[striking(frame, "train"), "sodium"] = np.nan
+    model = {"kind": "logistic", "grid": {"l2": [1, 2, 3, 4]}}
+    found = audited(
+        frame,
+        model,
+        privacy=privacy,
+        **{"validation": {"folds": 5, "repeats": 3, "test_fraction": 0.2}} if privacy == "guarded" else {},
+    )
+    assert bool(found.models["m"].rebuilt) == (not blur)
+    assert blur or rebuilt(found, "cross-products", "averages")
+
+
+@pytest.mark.parametrize("privacy", ["exact", pytest.param("guarded", marks=long)])
+def test_many_repeats_of_folds_set_single_patients_apart_under_exact(privacy):
+    validation = {"folds": 4, "repeats": 25, "test_fraction": 0.2}
+    frame = cohort(80).assign(label=np.resize(["no", "yes"], 80))
+    found = audited(frame, "logistic", privacy=privacy, validation=validation, min_patients=3)
+    counts = [rebuilt(found, sums, "differences") for sums in ("moments", "survey")]
+    assert all(counts) if privacy == "exact" else not any(counts)
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "class_count", "settings"),
+    [
+        ("boosted-trees", 1, 2, {"report": "full"}),
+        ("random-forest", 12, 2, {}),
+        ("decision-tree", 1, 3, {"preparation": {"anomaly_score": True}}),
+        ("logistic", 12, 3, {}),
+        ("svm", 1, 2, {}),
+        ("mlp", 1, 2, {}),
+        pytest.param("boosted-trees", 12, 3, {}, marks=long),
+        pytest.param("random-forest", 1, 3, {"validation": {"folds": 5, "test_fraction": 0.2}}, marks=long),
+        pytest.param("two-step", 1, 3, {"validation": {"folds": 5, "test_fraction": 0.2}}, marks=long),
+    ],
+)
+def test_the_defaults_give_no_row_away(model, rows, class_count, settings):
+    assert audited(cohort(600, rows, class_count), model, **settings).models["m"].rebuilt == 0
+
+
+@pytest.mark.parametrize("kind", ["boosted-trees", "random-forest"])
+def test_trees_get_more_noise_where_folds_ask_about_each_patient_again(kind):
+    def noise(**settings):
+        study, cases = prepared(cohort(6000), {"kind": kind, "trees": 1, "depth": 1}, **settings)
+        levels = [query for query, _ in watch(study, cases, lambda *_: None)[1] if isinstance(query, LevelQuery)]
+        return {level.parts()[1].noise / level.units.scale for level in levels}
+
+    assert (noise(), noise(validation={"folds": 5})) == ({1}, {2})
 
 
 def test_noise_of_one_row_would_not_hide_a_patient_with_many(monkeypatch):
     monkeypatch.setattr(boosting, "patient_rows", lambda _: 1.0)
     monkeypatch.setattr("fedward_client.trees.boosting.PATIENT_CAP", np.inf)
-    assert attack.read_by_sign(view(wide_cohort(4000, 12), "guarded"), False)
+    assert audited(cohort(1200, 12), "boosted-trees").models["m"].rebuilt
+
+
+@long
+def test_a_forest_would_give_rows_away_if_a_lone_patients_class_got_histograms(monkeypatch):
+    frame, forest = cohort(300), {"kind": "random-forest", "trees": 3000}
+    assert not rebuilt(audited(frame, forest), "histograms", "averages")
+    monkeypatch.setattr(classes, "_CLASS_MARGIN", -100)
+    assert rebuilt(audited(frame, forest), "histograms", "averages")
 
 
 def test_no_root_cell_holds_a_few_patients_for_averaging_over_trees_to_find():
-    frame = wide_cohort(2000, 1).assign(dx=[f"rare {i}" if i < 60 else "ab"[i % 2] for i in range(2000)])
+    frame = cohort(2000)[["id", "label", "x0", "x1", "x2"]]
+    frame["dx"] = [f"rare {i}" if i < 60 else "ab"[i % 2] for i in range(2000)]
     frame.loc[:2, "x0"], frame.loc[3:, "x1"] = np.nan, np.nan
-    features = {"x0": "number", "x1": "number", "x2": "number", "dx": list(frame["dx"].unique())}
-    study = cohorts.study(features=features)
-    seen = attack.coordinator_view(study, load_sites(study, {"a": frame[::2], "b": frame[1::2]}))
-    assert min(np.unique(column, return_counts=True)[1].min() for column in seen.bins) >= 7
+    study, cases = prepared(frame, {"kind": "boosted-trees", "trees": 1}, features={"dx": list(frame["dx"].unique())})
+    _, seen = watch(study, cases, lambda *_: None)
+    fit = Fit(Truth(study, cases, seen).view(), *by_fit(seen, *TREE_QUERIES))
+    assert min(np.unique(bins, return_counts=True)[1].min() for bins in fit.bins(fit.view.group(fit.split).rows)) >= 7
+
+
+def test_sums_that_no_attack_reads_are_not_shown_as_safe():
+    found = audited(cohort(600), {"kind": "boosted-trees", "trees": 5}, privacy={"epsilon": 3})
+    assert (found.models["m"].rebuilt, found.models["m"].unread) == (None, ("private-leaves",))
+    assert "private-leaves" in found.unread
+    stranger = Seen(type("Added", (), {"type": "an-added-kinds-sums"})(), np.ones(3))
+    assert coverage.queries_in([stranger])["an-added-kinds-sums"].coverage == "not read"
+    assert set(coverage._COVERAGE) <= set(_TAGGED)

@@ -52,7 +52,7 @@ def check_round(site: Site, query: AddTrees | GrowLevel) -> Checks:
         rounds += _round_keys([query.trees])
     else:
         yield _depth(query.splits, 1) <= (options.depth or np.inf), "deeper trees than the study has"
-        yield from _check_noise(site, query.units, start.split)
+        yield from _check_noise(site, query.units, start.split, options.noise or 1)
 
 
 def check_use(site: Site, query: UseModel) -> Checks:
@@ -80,6 +80,7 @@ def check_class_level(site: Site, query: CountClassLevel) -> Checks:
         return
     trees, share = (options.trees, options.row_sample) if isinstance(options, RandomForest) else (1, 1)
     yield max(query.draw.chances, default=0) <= (share or 1), "another sample of rows than the study's"
+    yield query.draw.noise >= (options.noise or 1), "less noise than the study has"
     yield from _check_level(site, query, trees, options.depth)
 
 
@@ -107,7 +108,7 @@ def _check_level(site: Site, query: CountLevel, trees: int | None, depth: int | 
     yield query.units.rows >= len(site.cohort(draw.split).rows), "a scale for fewer rows than this site has"
 
 
-def _check_noise(site: Site, units: Units, split: Split) -> Checks:
+def _check_noise(site: Site, units: Units, split: Split, noise: float) -> Checks:
     outcomes = len(site.study.layout.outcomes)
     yield units == Units.of(units.rows, units.patient_rows, outcomes), "units that do not follow from the counts"
     yield units.rows >= len(site.cohort(split).rows), "a scale for fewer rows than this site has"
@@ -115,7 +116,7 @@ def _check_noise(site: Site, units: Units, split: Split) -> Checks:
         caps = site.allowed.get(("caps", split), ())
         key = "least noise", split, caps, units.rows
         least = site.cached(key, lambda: _least_patient_rows(site.cohort(split), caps, units.rows))
-        yield units.patient_rows >= least - 0.01, "less noise than the size of one patient"
+        yield units.patient_rows >= noise * (least - 0.01), "less noise than the size of one patient"
 
 
 def _least_patient_rows(cohort: Cohort, caps: tuple[int, ...], pooled_rows: int) -> float:

@@ -65,7 +65,7 @@ def boost_further(name: str, options: BoostedTrees, job: Job, earlier: Boosted) 
     study, training, validation, journal = job.study, job.training, job.validation, job.journal
     settings, progress, start = choose_settings(options, study, training), partial(job.progress, name), earlier.ensemble
     outcomes, before = range(len(start.base_margins)), math.inf
-    units = Units.of(training.rows, patient_rows(training), len(outcomes))
+    units = Units.of(training.rows, settings.noise * patient_rows(training), len(outcomes))
     grower = Grower.of(study, start, settings.depth, settings.l2, settings.min_child_weight)
     usable, noisy = usable_features(start), study.privacy == "guarded"
 

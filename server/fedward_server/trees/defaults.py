@@ -10,6 +10,9 @@ from fedward_shared.options import Options
 from fedward_shared.study import Study
 from fedward_shared.trees.options import BoostedTrees, DecisionTree, RandomForest
 
+_HARMLESS_FITS, _MOST_NOISE = 1.25, 2.5
+_SITES_HELD_OUT = 4  # A guess, since the number of sites is not known here.
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -25,6 +28,7 @@ class Settings:
     row_sample: float
     column_sample: float
     small_gradient: float
+    noise: float
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class ForestSettings:
     row_sample: float
     rows_per_class: int
     column_sample: float
+    noise: float
 
 
 def patient_rows(census: Census) -> float:
@@ -53,6 +58,19 @@ def _events(census: Census) -> int:
 
 def _size(census: Census) -> int:
     return int(np.searchsorted([100, 400, 1_500, 10_000, 100_000], _events(census)))
+
+
+def _noise(options: Options, study: Study, census: Census) -> float:
+    """Each fit draws fresh noise, which the coordinator can average away over the fits that a patient is in.
+
+    So it grows with their root, as far as accuracy bears. A small cohort bears none, and its few bins show less.
+    """
+    if study.privacy != "guarded" or _size(census) < 2:
+        return 1
+    plan, settings = study.validation, len(options.points())
+    divisions = 1 + plan.repeats * max(plan.folds - 1, 0) + _SITES_HELD_OUT * plan.leave_site_out
+    fits = divisions * settings * (max(plan.inner_folds, 1) if settings > 1 else 1)
+    return round(float(np.clip(np.sqrt(fits / _HARMLESS_FITS), 1, _MOST_NOISE)), 2)
 
 
 def _features(study: Study) -> int:
@@ -83,6 +101,7 @@ def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Sett
         # A tree sees at least four features, or it could not find how they act together.
         column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / _features(study)), 1),
         small_gradient=0.2 if census.rows >= 100_000 else 0,
+        noise=_noise(options, study, census),
     )
     return replace(defaults, **_given(options))
 
@@ -102,6 +121,7 @@ def choose_forest(options: RandomForest | DecisionTree, study: Study, census: Ce
         row_sample=[1, 1, 0.8, 0.632, 0.632, 0.632][size],
         rows_per_class=30_000,
         column_sample=round(_features(study) ** -0.5, 4),
+        noise=_noise(options, study, census),
     )
     if isinstance(options, DecisionTree):
         whole = {"trees": 1, "row_sample": 1, "rows_per_class": census.rows, "column_sample": 1}

@@ -11,6 +11,7 @@ MAX_DEPTH = 12  # Of a boosted tree.
 ISOLATION_TREES, ISOLATION_DEPTH, ISOLATION_BINS = 100, 8, 32
 
 BinCount = Annotated[int, Field(ge=2, le=MAX_BINS + 1)]
+Noise = Annotated[float, Field(ge=1, le=100)]  # Under `guarded`, in sizes of one patient.
 
 
 class BoostedTrees(Options):
@@ -29,6 +30,7 @@ class BoostedTrees(Options):
     row_sample: Share | None = None
     column_sample: Share | None = None
     small_gradient: Annotated[float, Field(ge=0, le=0.25)] | None = None
+    noise: Noise | None = None
 
     @property
     def stops_early(self) -> bool:
@@ -44,6 +46,7 @@ class _ClassTrees(Options):
     bins: BinCount | None = None
     min_leaf: Annotated[int, Field(ge=1)] | None = None
     smoothing: Annotated[float, Field(ge=0)] | None = None
+    noise: Noise | None = None
 
 
 class DecisionTree(_ClassTrees):

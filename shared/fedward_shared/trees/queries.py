@@ -9,6 +9,7 @@ from pydantic import Field
 from fedward_shared.arrays import Doubles, WireInts, WireShorts
 from fedward_shared.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Query, Wire
+from fedward_shared.trees.options import Noise
 from fedward_shared.trees.tree import Binning, Ensemble, Splits, Tree
 
 # Under `guarded`, a patient's gradients in one tree add up to at most this many times the noise.
@@ -101,11 +102,13 @@ class Draw(Wire):
     split: Literal["train", "development"]
     chances: tuple[Annotated[float, Field(ge=0, le=1)], ...]
     patient_rows: tuple[PatientRows, ...]
+    noise: Noise = 1
 
     @property
     def noises(self) -> Doubles:
-        """The size of one patient in the sample: a drawn row, and those drawn of its patient's other rows."""
-        return np.array([1 + chance * (rows - 1) for chance, rows in zip(self.chances, self.patient_rows, strict=True)])
+        """`noise` times one patient's size in the sample: a drawn row, and those drawn of its patient's others."""
+        classes = zip(self.chances, self.patient_rows, strict=True)
+        return np.array([self.noise * (1 + chance * (rows - 1)) for chance, rows in classes])
 
     def units(self, rows: int) -> Units:
         return Units.of(rows, float(self.noises.max()), 1)
