@@ -9,10 +9,11 @@ import pytest
 import xgboost
 from sklearn.metrics import roc_auc_score
 
-import attack
 import cohorts
 import fedward
 from fedward_shared.study import Study
+from fedward_simulations.audit.level import audit_level
+from fedward_simulations.audit.levels import some_patients
 from fedward_simulations.loading import load_divided, load_sites
 
 
@@ -85,15 +86,37 @@ def test_angkor_from_draft_to_prediction(reference, tmp_path):
     assert roc_auc_score(pd.read_csv(test)["outcome"] == "Y", fedward.predict(run, test)["risk"]) > 0.75
 
 
-@pytest.mark.parametrize("privacy", ["guarded", "exact"])
-def test_viennas_rows_are_read_only_under_exact(vienna, privacy):
-    frame, study = vienna[0], with_options(vienna[1], {}, privacy=privacy)
-    found = attack.every_route(attack.coordinator_view(study, load_divided(study, frame, "label:1", 5)))
-    assert all(found) if privacy == "exact" else not any(found)
+KINDS = "boosted-trees", "random-forest", "decision-tree", "logistic", "svm", "mlp", "two-step"
+FOLDS = {"validation": {"folds": 5, "test_fraction": 0.2}}
+AUDITS = [
+    pytest.param(KINDS[:1], {"privacy": "exact"}, id="exact"),
+    pytest.param(KINDS[:1], {}, id="trees"),
+    pytest.param(KINDS, {"preparation": {"anomaly_score": True}}, id="all", marks=pytest.mark.long),
+    pytest.param(KINDS, FOLDS, id="folds", marks=pytest.mark.long),
+]
 
 
-@pytest.mark.parametrize("privacy", ["guarded", "exact"])
-def test_physionets_septic_patients_are_read_only_under_exact(physionet, privacy):
-    frames, study = physionet[0], with_options(physionet[1], {}, privacy=privacy)
-    few = {name: frame[np.less(pd.factorize(frame["patient"])[0], 3000)] for name, frame in frames.items()}
-    assert any(attack.every_route(attack.coordinator_view(study, load_sites(study, few)))) == (privacy == "exact")
+def assert_rows_are_rebuilt_only_under_exact(study, cases, kinds, settings):
+    study = with_options(study, {}, models={kind: kind for kind in kinds}, **settings)
+    rebuilt = [model.rebuilt for model in audit_level(study, cases, lambda *_: None).models.values()]
+    assert all(rebuilt) if study.privacy == "exact" else rebuilt == [0] * len(kinds)
+
+
+@pytest.mark.parametrize(("kinds", "settings"), AUDITS)
+def test_viennas_rows_are_rebuilt_only_under_exact(vienna, kinds, settings):
+    frame, study = vienna
+    assert_rows_are_rebuilt_only_under_exact(study, load_divided(study, frame, "label:1", 5), kinds, settings)
+
+
+@pytest.mark.parametrize(("kinds", "settings"), AUDITS)
+def test_physionets_rows_are_rebuilt_only_under_exact(physionet, kinds, settings):
+    frames, study = physionet
+    assert_rows_are_rebuilt_only_under_exact(study, some_patients(load_sites(study, frames), 4000), kinds, settings)
+
+
+@pytest.mark.parametrize(("kinds", "settings"), AUDITS[1:])
+def test_angkors_rows_are_not_rebuilt(reference, kinds, settings):
+    study = fedward.draft(train := reference / "angkor" / "train.csv", "outcome")
+    assert_rows_are_rebuilt_only_under_exact(
+        study, load_divided(study, train, "column:location", None), kinds, settings
+    )

@@ -13,7 +13,7 @@ from fedward_shared.study import Study
 from fedward_shared.trees.anomaly import AddAnomalyScore
 from fedward_shared.views import OneOutcome, OpenView, PooledClasses
 from fedward_simulations.audit import guessing
-from fedward_simulations.audit.coverage import coverage_of, queries_in
+from fedward_simulations.audit.coverage import coverage_of, name_of, queries_in
 from fedward_simulations.audit.gradients import read_gradients
 from fedward_simulations.audit.guessing import Sides, edge
 from fedward_simulations.audit.histograms import read_histograms, read_together
@@ -43,7 +43,7 @@ def audit_level(study: Study, cases: Mapping[str, Cases], progress: Progress) ->
         read(seen, truth, scores)
     from_sums, views, models = _attributes_from_sums(seen, trees, truth), _labelled_views(seen, truth), {}
     for name, results in outcome.models.items():
-        own = {query.type for query, total in seen if len(total) and model_of(query) == name and _trains(query)}
+        own = {name_of(query) for query, total in seen if len(total) and model_of(query) == name and _trains(query)}
         unread = sorted(kind for kind in own if coverage_of(kind) == "not read")
         rebuilt = set[int]().union(*(s.rebuilt for (model, *_), s in scores.items() if model in (name, EVERY_MODEL)))
         released = [(view, part_for(view.study, outcome.saved[name].fitted)) for view in views if name in outcome.saved]
