@@ -1,7 +1,7 @@
 """Each feature's contribution to a case's prediction, for any kind of model.
 
-Trees get TreeSHAP. Any other model gets Shapley values against a typical patient, from seeded orders of the features,
-each walked both ways.
+Trees get TreeSHAP. Any other model gets Shapley values against a typical patient: a linear one from its coefficients,
+and the rest from seeded orders of the features, each walked both ways.
 """
 
 from collections import defaultdict
@@ -16,6 +16,8 @@ from fedward_shared.calibration import log_odds, logistic
 from fedward_shared.combined import Calibrated, Several, TwoSteps, WithAnomalyScore, with_anomaly_score
 from fedward_shared.features.columns import Aggregate
 from fedward_shared.fitted import Fitted
+from fedward_shared.linear.fitted import LogisticModel, SvmModel
+from fedward_shared.linear.random_features import Expansion
 from fedward_shared.study import Question
 from fedward_shared.trees.fitted import Boosted, Forest
 
@@ -76,6 +78,11 @@ def _explain(fitted: Fitted, question: Question, typical: Floats, cases: Floats)
     if isinstance(fitted, Boosted) and fitted.statistics:
         trees = Explanation(*tree_shap(fitted, cases))
         return trees if len(trees.base) == 1 else _through(trees, lambda m: _from_shares(np.exp(m - m.max(axis=0))))
+    if isinstance(fitted, LogisticModel):
+        terms = _linear(fitted.expansion, fitted.grid, typical, cases)
+        return _through(terms, lambda margins: _from_shares(fitted.risks_at(margins)))
+    if isinstance(fitted, SvmModel) and fitted.expansion.kernel == "linear":
+        return _linear(fitted.expansion, np.array(fitted.coefficients), typical, cases)
     return _against_typical(fitted, _groups(question), typical, cases)
 
 
@@ -113,6 +120,16 @@ def _through(inner: Explanation, link: Callable[[Doubles], Doubles]) -> Explanat
             changes[:, k] += now - last
             last = now
     return Explanation(base, np.einsum("okn,kfn->ofn", changes / moves, inner.values))
+
+
+def _linear(expansion: Expansion, coefficients: Doubles, typical: Floats, cases: Floats) -> Explanation:
+    """A feature adds to each margin what its columns do, less what they add for the typical patient."""
+    both = expansion.apply(np.hstack([typical[:, None], cases]), np.arange(1 + cases.shape[1], dtype=np.uint32)).T
+    values, sources = np.zeros((len(coefficients), *cases.shape)), expansion.design.sources
+    for j in np.unique(sources):
+        own = np.flatnonzero(sources == j)
+        values[:, j] = coefficients[:, own] @ (both[own, 1:] - both[own, :1])
+    return Explanation(coefficients @ np.append(both[:, 0], 1), values)
 
 
 def _groups(question: Question) -> list[Ints]:

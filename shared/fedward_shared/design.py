@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints, Rows, WireFloats, WireInts
+from fedward_shared.kernels import kernel
 from fedward_shared.query import Count, Part, Query, Split, Wire, fixed_point_scale
 from fedward_shared.table import MAX_CLASSES, Table
 
@@ -69,18 +70,39 @@ class Design(Wire):
 
     def apply(self, matrix: Floats, rows: Rows, dtype: Any = np.float32, decimals: bool = False) -> NDArray[Any]:
         """Return shape (len(rows), width) for those columns of a (features, cases) matrix. See `as_written`."""
-        result = np.empty((len(rows), self.width), dtype)
-        gaps, categories = np.flatnonzero(self.levels == MISSING), np.flatnonzero(self.levels >= 0)
-        for part in batches(len(rows), self.width):
-            values = matrix[np.ix_(self.sources, rows[part])]
-            values = as_written(values) if decimals else values
-            values[gaps] = np.isnan(values[gaps])
-            values[categories] = values[categories] == self.levels[categories, None]
-            np.copyto(values, self.fills[:, None], where=np.isnan(values))
-            result[part] = values.clip(self.lows[:, None], self.highs[:, None], out=values).T
-            result[part] -= self.centres
-            result[part] /= self.scales
+        result, sources = np.empty((len(rows), self.width), dtype), self.sources
+        if sources.max(initial=-1) >= len(matrix):
+            raise IndexError("the design reads a feature that the study does not have")
+        values: NDArray[Any] = matrix
+        if decimals:
+            values = as_written(matrix[np.ix_(sources, rows)])
+            sources, rows = np.arange(self.width), np.arange(len(rows), dtype=np.uint32)
+        _fill(values, rows, sources, self.levels, self.fills, self.lows, self.highs, self.centres, self.scales, result)
         return result
+
+
+@kernel
+def _fill(
+    matrix: NDArray[Any],
+    rows: Rows,
+    sources: Ints,
+    levels: Ints,
+    fills: Floats,
+    lows: Floats,
+    highs: Floats,
+    centres: Floats,
+    scales: Floats,
+    out: NDArray[Any],
+) -> None:
+    for i in range(len(rows)):
+        own = out[i]
+        for c in range(len(own)):  # Apart from the next loop, which then vectorises.
+            own[c] = matrix[np.uint64(sources[c]), rows[i]]
+        for c in range(len(own)):
+            value, gap = own[c], np.isnan(own[c])
+            flag = np.float32(gap if levels[c] == MISSING else value == np.float32(levels[c]))
+            value = flag if levels[c] >= MISSING else fills[c] if gap else value
+            own[c] = (min(max(value, lows[c]), highs[c]) - centres[c]) / scales[c]
 
 
 def as_written(values: Floats) -> Doubles:

@@ -8,7 +8,7 @@ import xgboost
 
 import cohorts
 from fedward_client.data import read_cases
-from fedward_client.explanation import _explain, explain
+from fedward_client.explanation import _against_typical, _explain, explain
 from fedward_client.tree_shap import tree_shap
 from fedward_shared.calibration import Platt, log_odds, logistic
 from fedward_shared.combined import Calibrated, Constant, Several, TwoSteps, WithAnomalyScore
@@ -64,6 +64,22 @@ def test_other_models_get_shapley_values_against_the_typical_patient(matrix):
         for place, j in enumerate(order):
             exact[j] += (worth(order[: place + 1]) - worth(order[:place])) / math.factorial(4)
     np.testing.assert_allclose(explain(Curved(), cohorts.study(), TYPICAL, matrix, ROWS).values[0], exact, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("options", [{"kind": "logistic"}, {"kind": "svm", "kernel": "linear"}])
+def test_a_linear_models_terms_equal_what_walking_its_features_finds(options, classes, matrix):
+    study = cohorts.study(classes, models={"m": options})
+    fitted = cohorts.train(study, cohorts.patients(600, classes=classes)).saved["m"].fitted
+    fitted = getattr(fitted, "inner", fitted)
+    base, values = _explain(fitted, study, TYPICAL, matrix)
+    walked = _against_typical(fitted, list(np.arange(4)[:, None]), TYPICAL, matrix)
+    np.testing.assert_allclose(base, walked.base, atol=1e-4)
+    np.testing.assert_allclose(values.sum(axis=1), walked.values.sum(axis=1), atol=1e-4)
+    if classes == 2 or options["kind"] == "svm":
+        np.testing.assert_allclose(values, walked.values, atol=1e-4)
+    else:  # Softmax is not additive, and the two share out its curvature a little differently.
+        assert np.corrcoef(values.ravel(), walked.values.ravel())[0, 1] > 0.99
 
 
 @pytest.fixture(params=["classes", "calibrated", "calibrated classes", "two steps", "several", "anomaly", "constant"])

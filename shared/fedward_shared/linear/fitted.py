@@ -54,21 +54,26 @@ class LogisticModel(Fitted):
     notes: tuple[str, ...]
 
     @property
-    def _grid(self) -> Doubles:
+    def expansion(self) -> Expansion:
+        return Expansion.model_construct(design=self.design)
+
+    @property
+    def grid(self) -> Doubles:
         return np.reshape(self.coefficients, (len(self.classes), self.design.width + 1))
 
     def risks(self, matrix: Floats, rows: Rows) -> Floats:
-        margins = np.zeros((self.class_count, len(rows)))
-        present = [self.reference, *self.classes]
-        margins[present[1:]] = margins_of(Expansion.model_construct(design=self.design), self._grid, matrix, rows)
-        odds = np.full_like(margins, math.exp(_ABSENT))
-        odds[present] = np.exp(margins[present] - margins[present].max(axis=0))
-        risks: Floats = (odds / odds.sum(axis=0)).astype(np.float32)
+        return self.risks_at(margins_of(self.expansion, self.grid, matrix, rows)).astype(np.float32)
+
+    def risks_at(self, margins: Doubles) -> Doubles:
+        margins = np.vstack([np.zeros(margins.shape[1]), margins])
+        odds = np.full((self.class_count, margins.shape[1]), math.exp(_ABSENT))
+        odds[[self.reference, *self.classes]] = np.exp(margins - margins.max(axis=0))
+        risks: Doubles = odds / odds.sum(axis=0)
         return risks if self.multiclass else risks[1:]
 
     def facts(self, layout: Table) -> dict[str, Any]:
         features, ratios, intercepts = list(layout.features), [], []
-        for i, coefficients in enumerate((self._grid @ in_own_units(self.design).T).tolist()):
+        for i, coefficients in enumerate((self.grid @ in_own_units(self.design).T).tolist()):
             errors = self.errors[i] if self.errors else [None] * len(coefficients)
             name = layout.class_names[self.classes[i]]
             *terms, intercept = (
