@@ -28,6 +28,7 @@ class Worklist:
     sheet: Path
     patients: int
     warnings: list[str]
+    reads_back: bool  # Whether the site will read decisions that are saved in the CSV, where it lies.
     _table: Any = field(repr=False)
 
     @property
@@ -64,7 +65,10 @@ def worklist(
         raise FedwardError("--sample and --stale-hours must be above 0. Give a larger number, or leave them out.")
     trained = read_model(Path(model))
     moment = moment_at(at, trained, data)
-    place = Path(out or decisions_folder(trained, data) or "worklists").expanduser()
+    read_back = decisions_folder(trained, data)
+    place = Path(out or read_back or "worklists").expanduser()
+    if place.suffix.lower() in (".xlsx", ".xls", ".pdf", ".htm", ".json", ".txt"):
+        raise FedwardError(f"{place}: a worklist is a page and a CSV file. End the name in .html or .csv.")
     if place.suffix.lower() not in (".html", ".csv"):
         task = trained.description.task
         place /= f"{task.name if task else 'worklist'}-{moment.local():%Y-%m-%d-%H%M}{'-sample' * bool(sample)}.csv"
@@ -81,4 +85,5 @@ def worklist(
         check_replaceable(sheet, overwrite)  # Someone may have saved decisions while the records were read.
     with private_file(page) as file:
         file.write(text.encode())
-    return Worklist(page, sheet, len(made.patients), made.warnings, table)
+    is_read = read_back is not None and sheet.resolve().is_relative_to(read_back.resolve())
+    return Worklist(page, sheet, len(made.patients), made.warnings, is_read, table)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedward_shared.arrays import Bins, Floats
+from fedward_shared.exclusions import Exclusion
 
 UNKNOWN = 255  # The label of a case whose outcome is not known.
 
@@ -29,6 +30,7 @@ class CaseTable:
     shifted_dates: bool = False  # Whether the source moves each patient's dates, so that they have no common order.
     own_labels: bool = False  # Whether a task took the labels from the source, and not from its own definition.
     notes: tuple[str, ...] = ()  # What was set aside or read as missing, and why, as counts.
+    set_aside: dict[Exclusion, int] = field(default_factory=dict)  # The cases that are not here.
 
     def with_notes(self, notes: tuple[str, ...]) -> "CaseTable":
         return replace(self, notes=(*notes, *self.notes))

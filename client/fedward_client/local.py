@@ -30,16 +30,19 @@ class LocalModel:
         self.digest = hashlib.sha256(site.fingerprint + settings.encode()).digest()
 
     def risks(self, split: Split) -> Floats:
-        """One more row's worth of the classes' shares keeps a risk off 0, and stands in where nothing was learned."""
         if split not in self._risks:
-            estimator, classes, counts = self._fitted
-            rows, shares = self._site.cohort(split).rows, (counts + self._query.shares) / (counts.sum() + 1)
-            voters = getattr(self._options, "neighbours", counts.sum()) if estimator else 0
-            risks = np.tile(shares / (voters + 1), (len(rows), 1))
-            for part in batches(len(rows), self._query.design.width) if estimator else ():
-                risks[part, classes] += estimator.predict_proba(self._values(rows[part])) * voters / (voters + 1)
-            self._risks[split] = np.array(risks.T[list(self._site.study.layout.outcomes)], np.float32, order="C")
+            self._risks[split] = self.risks_of(self._site.everyone.matrix, self._site.cohort(split).rows)
         return self._risks[split]
+
+    def risks_of(self, matrix: Floats, rows: Rows) -> Floats:
+        """One more row's worth of the classes' shares keeps a risk off 0, and stands in where nothing was learned."""
+        estimator, classes, counts = self._fitted
+        shares = (counts + self._query.shares) / (counts.sum() + 1)
+        voters = getattr(self._options, "neighbours", counts.sum()) if estimator else 0
+        risks = np.tile(shares / (voters + 1), (len(rows), 1))
+        for part in batches(len(rows), self._query.design.width) if estimator else ():
+            risks[part, classes] += estimator.predict_proba(self._values(matrix, rows[part])) * voters / (voters + 1)
+        return np.array(risks.T[list(self._site.study.layout.outcomes)], np.float32, order="C")
 
     @cached_property
     def _fitted(self) -> tuple[Any, Bins, Any]:
@@ -48,7 +51,7 @@ class LocalModel:
         cohort = cohort.take(np.sort(np.argsort(cohort.keys)[: getattr(self._options, "max_rows", None)]))
         counts = np.bincount(cohort.labels, minlength=len(self._query.shares))
         cohort = cohort.take(counts[cohort.labels] >= _FOLDS)
-        classes, values = np.unique(cohort.labels), self._values(cohort.rows)
+        classes, values = np.unique(cohort.labels), self._values(cohort.matrix, cohort.rows)
         if len(classes) < 2 or not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
             return None, classes, counts
         try:
@@ -58,8 +61,8 @@ class LocalModel:
                 raise
             return None, classes, counts
 
-    def _values(self, rows: Rows) -> Floats:
-        matrix, design = self._site.everyone.matrix, self._query.design
+    def _values(self, matrix: Floats, rows: Rows) -> Floats:
+        design = self._query.design
         if not isinstance(self._options, local.WarpedNeighbours):
             return design.apply(matrix, rows)
         used = np.isin(np.arange(len(matrix)), design.sources)

@@ -15,7 +15,7 @@ from fedward_shared.query import Split
 
 
 @dataclass(frozen=True)
-class _Recalibrated:
+class Recalibrated:
     inner: Scorer
     platt: Platt
 
@@ -34,7 +34,7 @@ def use_model(site: Site, query: UseModel) -> None:
 def adopt(site: Site, query: Adopt) -> None:
     model = site.models[query.model]
     site.models = {key: other for key, other in site.models.items() if not key.startswith(f"{query.name}#")}
-    site.models[query.name] = _Recalibrated(model, query.platt) if query.platt else model
+    site.models[query.name] = Recalibrated(model, query.platt) if query.platt else model
 
 
 def sum_calibration(site: Site, query: CalibrationSums) -> Ints:

@@ -29,6 +29,8 @@ def worklist(
     """Rank the patients who are eligible now, as a page and a CSV file."""
     made = bedside.worklist(model, data, at=at, sample=sample, out=out, stale_hours=stale_hours, overwrite=overwrite)
     print(f"Wrote {made.patients:,} patients to {made.page} and {made.sheet}.")
+    if not made.reads_back:
+        print("Decisions in the CSV are read back only from the folder that site.yaml names as `worklists`.")
 
 
 @app.command()

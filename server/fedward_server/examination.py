@@ -8,7 +8,7 @@ from fedward_server.census import take_census
 from fedward_server.comparison import against_target, compare
 from fedward_server.division import Division
 from fedward_server.evaluation import Measured, measure
-from fedward_server.evidence.characteristics import characteristics
+from fedward_server.evidence.characteristics import by_difference, characteristics
 from fedward_server.evidence.decisions import Rule, decide
 from fedward_server.evidence.folds import FoldTest, within_folds
 from fedward_server.evidence.importance import LEADING, contributions, shuffled
@@ -19,6 +19,7 @@ from fedward_server.steps import Step, ask, each, together, within
 from fedward_server.survey import survey_features
 from fedward_shared.census import Census
 from fedward_shared.combined import Wrapper
+from fedward_shared.evidence.importance import can_shuffle
 from fedward_shared.evidence.views import ByReview, CountCases, TrainingSample
 from fedward_shared.fitted import UseModel
 from fedward_shared.model_folder import Model
@@ -34,8 +35,8 @@ def examine(
     """The sites hold each of the finished `models` under its name. There is no `division` if none was trained."""
     learned = division.job.training if division else test
     assert learned
-    shared = {name: model for name, model in models.items() if study.models[name].federated}
-    full, trained = study.report == "full", [name for name in shared if name in study.to_train]
+    full = study.report == "full"
+    trained = [name for name in models if name in study.to_train and study.models[name].federated]
     # A site holds a wrapped model in parts, and trees without the sizes of their nodes, which TreeSHAP needs.
     wanted = (name for name in trained if full and (name == chosen or isinstance(models[name].fitted, Wrapper)))
     yield from together(ask(UseModel(model=name, fitted=models[name].fitted)) for name in wanted)
@@ -53,8 +54,9 @@ def examine(
         }
     )
     if full:
-        rankings = {name: one for name, one in (measured or training).items() if name in shared and one.bands}
-        figures, table = yield from _describe(study, models[chosen], chosen, rankings, test or learned, division)
+        census, found = test or learned, (measured or training).items()
+        rankings = {name: one for name, one in found if one.bands and can_shuffle(study, name, census.split)}
+        figures, table = yield from _describe(study, models[chosen], chosen, rankings, census, division)
         examined = examined.with_figures(figures).model_copy(update={"characteristics": table})
     return examined.model_copy(update={"cases": Counts(patients=patients, rows=rows)})
 
@@ -151,9 +153,11 @@ def _describe(
     """The features that the chosen model leans on most are the ones that are shuffled, and described."""
     spreads = division.surveyed if division else (yield from survey_features(study, census, _SURVEY_BINS))
     explained = yield from contributions(chosen, model, study, census, _leading(study, census), spreads)
-    ranked = [name for name in (explained or study.layout).features if name in study.layout.features]
-    rankings = rankings if explained else {}
     described = division.job.training if division else census
+    if explained:
+        ranked = [name for name in explained.features if name in study.layout.features]
+    else:
+        ranked = yield from by_difference(study, described, spreads)
     steps: list[Step[Any]] = [
         each({name: shuffled(name, study, census, one.bands, ranked[:LEADING]) for name, one in rankings.items()}),
         characteristics(study, described, spreads, list(dict.fromkeys([*study.subgroup_cuts, *ranked]))),

@@ -136,3 +136,8 @@ def test_a_small_site_gains_and_a_tiny_one_is_told_that_nobody_can_tell(tmp_path
     run = fedward.simulate(study(), {"a": LARGE}, out=tmp_path / "run")
     tiny = fedward.site.report(run, ALIKE[ALIKE["label"] == "no"][:30], out=tmp_path / "own").results
     assert tiny.verdicts == {"label": "Too few patients to tell"} and tiny.chosen == "federated"
+
+
+def test_a_study_of_folds_alone_is_not_said_to_lack_patients():
+    settings = study(validation={"folds": 2, "test_fraction": 0})
+    assert verdict(arms_of(settings, ALIKE).outcomes["label"])[0] == "No verdict without test patients"

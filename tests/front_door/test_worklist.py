@@ -263,3 +263,43 @@ def test_a_table_lists_each_patients_latest_row(tmp_path, visit):  # noqa: F811
         with path.open(encoding="utf-8-sig", newline="") as file:
             assert not [cell for row in csv.reader(file) for cell in row if cell.startswith(("=", "@"))]
     assert HOSTILE in visit(made.page).inner_text(".reasons")
+    assert not any("stale" in text for text in made.warnings)
+    assert "data are stale" in fedward.site.worklist(run, frame, at="2024-06-01", out=tmp_path).warnings[0]
+
+
+def test_a_mistyped_decision_is_warned_of_and_so_is_a_list_that_nothing_reads_back(run, changed, tmp_path):
+    folder = changed("worklists: rounds\n")
+    (folder / "rounds").mkdir()
+    made = fedward.site.worklist(run, folder, at=AT)
+    made.rows[:3].assign(decision=["Stopp", "stop", "x"]).to_csv(made.sheet, index=False)
+    later = fedward.site.worklist(run, folder, at="2023-12-31 07:00", out=tmp_path / "elsewhere")
+    assert not made.warnings and "not understood, and so are left out: 2." in later.warnings[0]
+    assert made.reads_back and not later.reads_back
+
+
+def test_a_decision_on_an_earlier_course_is_not_shown_beside_todays_drugs(run, changed, tmp_path):
+    def long_ago(rows):
+        earlier = {key: rows[key] - pd.Timedelta(days=400) for key in ("time", "known")}
+        return rows.assign(**earlier, decision="stop")
+
+    made = fedward.site.worklist(run, changed(reviews=long_ago), at=AT, out=tmp_path)
+    text = made.page.read_text(encoding="utf-8")
+    assert "before this course" in text and ": stop" not in text
+
+
+def test_the_hospital_that_trained_a_sepsis_model_has_not_drifted_until_a_unit_changes(city, changed, tmp_path):
+    study = {"task": "sepsis-warning", "models": {"trees": {"kind": "boosted-trees", "trees": 2}}, "report": "brief"}
+    run = fedward.simulate(study, {"city": city}, out=tmp_path / "run")
+    for day in (29, 30, 31):
+        assert not fedward.site.worklist(run, city, at=f"2023-12-{day} 06:00", out=tmp_path).warnings
+    halved = changed(observations=lambda rows: rows.assign(value=pd.to_numeric(rows["value"], errors="coerce") / 2))
+    assert any("is under" in text for text in fedward.site.worklist(run, halved, at=AT, out=tmp_path).warnings)
+
+
+def test_a_year_is_no_moment_and_a_workbook_no_folder(run, city, tmp_path):
+    with pytest.raises(FedwardError, match="not a time"):
+        fedward.site.worklist(run, city, at="2023", out=tmp_path)
+    with pytest.raises(FedwardError, match="End the name"):
+        fedward.site.worklist(run, city, at=AT, out=tmp_path / "list.xlsx")
+    (day,) = re.findall(r"--at (\S+)\.", fedward.site.worklist(run, city, at="now", out=tmp_path).warnings[0])
+    assert fedward.site.worklist(run, city, at=day, out=tmp_path).patients > 30

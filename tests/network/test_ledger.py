@@ -2,10 +2,15 @@ import hashlib
 import json
 
 import pytest
+from typer.testing import CliRunner
 
-from fedward import FedwardError
+from fedward import FedwardError, site
+from fedward.cli import app
+from fedward_client.differential.account import Account
+from fedward_client.hospital.folder import Hospital
 from fedward_client.hospital.ledger import Ledger, verify
 from fedward_shared.census import CountPatients
+from fedward_shared.differential.guarantee import Guarantee
 from fedward_shared.secure_sum.protocol import Refusal, RefusedError
 
 
@@ -69,3 +74,15 @@ def test_a_reply_that_cannot_be_entered_is_refused(tmp_path):
     with pytest.raises(RefusedError) as error:
         Ledger(tmp_path).add("sums", b"")
     assert error.value.refusal == Refusal.DISK
+
+
+def test_the_command_says_how_much_of_the_budget_is_spent(tmp_path):
+    (tmp_path / "table.csv").write_text("label\n")
+    site.init(folder := tmp_path / "site", name="A", data=tmp_path / "table.csv")
+    words, hospital = ["site", "ledger", str(folder)], Hospital.open(folder)
+    before = CliRunner().invoke(app, words)
+    assert before.exit_code == 0 and "budget" not in before.output
+    cap = hospital.settings.policy.budget
+    rho = Guarantee(epsilon=2, delta=cap.delta).rho
+    Account(hospital.budget_file, "first").charge(b"key", "test", rho, rho)
+    assert f"have spent 2.00 of the budget of {cap.epsilon:g}." in CliRunner().invoke(app, words).output

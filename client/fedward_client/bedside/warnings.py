@@ -1,10 +1,12 @@
 """Reasons not to trust a list: records that have stopped arriving, and patients unlike the training patients."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from fedward_client.records.audit import Audit
 from fedward_client.records.model import Records
+from fedward_client.tables.times import Instants
 from fedward_client.tasks.events import HOUR
 from fedward_shared.arrays import Bools, Floats
 from fedward_shared.features.columns import Aggregate, Column, DaysBack, Score, Trait
@@ -17,28 +19,43 @@ _FEEDS = ("stays", "observations", "prescriptions", "cultures")
 _RECENT = 200  # A table's rhythm is that of its last so many times.
 # Hospitals differ, and a ward is small. So a share must rise by this much or to all, and by so many standard errors.
 _RISE, _ERRORS, _FEWEST = 0.3, 4, 5
+# A ward's patients are sicker than its admissions, who each count once in the profile, so their values lie further out.
+_RISE_IN_STAY, _IN_STAY = 0.6, ("sepsis-warning", "own-cases")
 _SHOWN = 5
 _HOURS = Wording("", "", "h")
 
 
-def staleness(records: Records, at: np.datetime64, stale_hours: float) -> list[str]:
+def feeds(records: Records) -> dict[str, Instants]:
+    """Return when each fact became known, in the tables that should grow every day."""
+    return {name: getattr(records, name)["known"].to_numpy() for name in _FEEDS}
+
+
+def staleness(tables: Mapping[str, Instants], at: np.datetime64, stale_hours: float) -> list[str]:
     """One table is stale beside the others only if it is silent for twice its longest recent pause."""
     silences, pauses = {}, {}
-    for name in _FEEDS:
-        known = getattr(records, name)["known"].to_numpy()
-        if len(known := known[known < at]):
+    for name, known in tables.items():
+        if len(known := known[known <= at]):
             recent = np.unique(np.partition(known, cut := max(len(known) - 100 * _RECENT, 0))[cut:])[-_RECENT:]
             silences[name] = (at - recent[-1]) / HOUR
             pauses[name] = np.diff(recent).max() / HOUR if len(recent) > _FEWEST else np.inf
     if not silences:
         return ["The export has no record from before this moment. Check the export, and --at."]
     if (newest := min(silences.values())) > stale_hours:
-        return [f"The data are stale: the newest record is {_HOURS.value(newest)} old. Check that the export ran."]
+        ended = (at - newest * HOUR).astype("datetime64[D]")
+        remedy = f"Check that the export ran, or ask for an earlier list with --at {ended}."
+        return [f"The data are stale: the newest record is {_HOURS.value(newest)} old. {remedy}"]
     return [
         f"The table `{name}` is stale: its newest record is {_HOURS.value(silence)} old. Check that it is exported."
         for name, silence in silences.items()
         if silence > max(stale_hours, 2 * pauses[name])
     ]
+
+
+def unread_decisions(audit: Audit) -> list[str]:
+    """A reviewer who types another word would otherwise never learn that their decision was lost."""
+    count = sum(audit.unknown.get("decision", {}).values())
+    remedy = "Write stop, change or continue; `fedward site check` lists the words."
+    return [f"Decisions that are not understood, and so are left out: {count:,}. {remedy}"] if count else []
 
 
 def drift(model: Model, cases: Floats) -> list[str]:
@@ -47,12 +64,14 @@ def drift(model: Model, cases: Floats) -> list[str]:
         return []
     task, found = model.description.task, []
     columns = task.features.definitions if task else {}
+    far = _RISE_IN_STAY if task and task.name in _IN_STAY else _RISE
     features = zip(model.layout.features, wordings(model.description), model.profile, cases, strict=False)
     for name, wording, profile, values in features:
         grows = bool(task) and _grows_with_stay(name, columns.get(name))
-        for what, marked, usual in _departures(wording, profile, values, grows):
-            if rise := _rise(marked, usual):
-                text = f"{wording.label} is {what} for {percent(marked.mean(), 2)} of these patients"
+        for what, marked, usual, least in () if grows else _departures(wording, profile, values, far):
+            if rise := _rise(marked, usual, least):
+                among = "these patients" if len(marked) == len(values) else "those who have one"
+                text = f"{wording.label} is {what} for {percent(marked.mean(), 2)} of {among}"
                 found.append((rise, wording.subject, f"{text}, against {percent(usual, 2)} in training"))
     first: dict[str, str] = {}
     for _, subject, text in sorted(found, key=lambda entry: -entry[0]):
@@ -74,22 +93,23 @@ def _grows_with_stay(name: str, column: Column | None) -> bool:
 
 
 def _departures(
-    wording: Wording, profile: FeatureProfile, values: Floats, grows: bool
-) -> Iterator[tuple[str, Bools, float]]:
-    """Yield what may have become common, which patients have it, and what share of the training patients did."""
-    if grows or not any(profile.shares):
+    wording: Wording, profile: FeatureProfile, values: Floats, far: float
+) -> Iterator[tuple[str, Bools, float, float]]:
+    """Yield what may have become common, who has it, its share in training, and the rise that counts as drift."""
+    if not any(profile.shares):
         return
-    yield "missing", (missing := np.isnan(values)), profile.shares[0]
+    yield "missing", (missing := np.isnan(values)), profile.shares[0], _RISE
     for code, category in enumerate(wording.categories):
-        yield f"'{category}'", values == code, profile.shares[code + 1]
+        yield f"'{category}'", values == code, profile.shares[code + 1], _RISE
     if profile.low is not None and profile.high is not None:
-        yield f"under {wording.value(profile.low)}", values[~missing] < profile.low, TAIL
-        yield f"over {wording.value(profile.high)}", values[~missing] > profile.high, TAIL
+        yield f"under {wording.value(profile.low)}", values[~missing] < profile.low, TAIL, far
+        yield f"over {wording.value(profile.high)}", values[~missing] > profile.high, TAIL, far
 
 
-def _rise(marked: Bools, usual: float) -> float:
+def _rise(marked: Bools, usual: float, least: float) -> float:
+    """The standard errors come from the likelihood ratio, since on a small ward the normal curve overstates them."""
     if marked.sum() < _FEWEST:
         return 0
-    rise = float(marked.mean()) - usual
-    large = rise > _RISE or marked.all()
-    return rise if large and rise > _ERRORS * np.sqrt(usual * (1 - usual) / len(marked)) else 0
+    seen, expected = np.clip([[share := marked.mean(), 1 - share], [usual, 1 - usual]], 1e-9, 1)
+    clear = 2 * len(marked) * seen @ np.log(seen / expected) > _ERRORS**2
+    return float(share - usual) if clear and (share - usual > least or marked.all()) else 0

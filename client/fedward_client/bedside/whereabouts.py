@@ -22,6 +22,7 @@ class Whereabouts:
     day_of_therapy: int | None = None
     last_review: np.datetime64 | None = None
     last_decision: str | None = None
+    course_began: np.datetime64 | None = None
 
 
 def whereabouts(
@@ -39,10 +40,11 @@ def whereabouts(
             found[i].ward, found[i].bed = ward or found[i].ward, bed
 
     orders = Orders.at(moments, acute_prescriptions(records), records.stays)
-    days = (at - orders.start[orders.episodes(gap_hours)]) // DAY + 1
+    began = orders.start[orders.episodes(gap_hours)]
     for k in np.flatnonzero(orders.running):
         own = found[orders.moment[k]]
-        own.drugs, own.day_of_therapy = list(dict.fromkeys([*own.drugs, DRUGS[orders.drug[k]].name])), int(days[k])
+        own.drugs = list(dict.fromkeys([*own.drugs, DRUGS[orders.drug[k]].name]))
+        own.course_began, own.day_of_therapy = began[k], int((at - began[k]) // DAY) + 1
 
     moment, row = seen(records.reviews, moments)
     reviews = records.reviews.take(row)

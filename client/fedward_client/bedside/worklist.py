@@ -11,12 +11,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from fedward_client.bedside.warnings import drift, staleness
+from fedward_client.bedside.warnings import drift, feeds, staleness, unread_decisions
 from fedward_client.bedside.whereabouts import Whereabouts, whereabouts
 from fedward_client.case_table import CaseTable
 from fedward_client.data import read_cases, site_folder
 from fedward_client.prediction import explain_cases, patient_ids, risks_of
-from fedward_client.records.reading import read_records
+from fedward_client.records.reading import read_audited
 from fedward_client.records.source import load_sources
 from fedward_client.tables.source import Data, describe
 from fedward_client.tables.times import Clock
@@ -96,14 +96,15 @@ def moment_at(at: object, model: Model, data: Data) -> Moment:
     """Read a time as the site writes its own. Without one, it is the start of this minute."""
     sources = load_sources(folder) if (folder := site_folder(model.description, data)) else []
     zone, order = (next(filter(None, (getattr(s, key) for s in sources)), None) for key in ("time_zone", "date_order"))
-    if at is None:
+    if at is None or (text := str(at).strip()).lower() == "now":
         return Moment(np.datetime64("now", "m").astype("datetime64[us]"), zone, True)
     clock = Clock(zone, order, real_midnights=True)
     with Problems.raised_at("--at"):
-        time = clock.read(pa.array([str(at).strip()]), "").start[0]
+        times = clock.read(pa.array([text]), "")
         if settings := clock.settle():
-            time = Clock(zone, **settings, real_midnights=True).read(pa.array([str(at).strip()]), "").start[0]
-        if np.isnat(time):
+            times = Clock(zone, **settings, real_midnights=True).read(pa.array([text]), "")
+        # A bare number such as 0600 would be read as a year.
+        if np.isnat(time := times.start[0]) or times.end[0] - time > np.timedelta64(25, "h"):
             raise FedwardError("this is not a time. Write it as 2024-03-01 06:00, in the site's time zone.")
     return Moment(time.astype("datetime64[s]").astype("datetime64[us]"), zone, False)
 
@@ -117,19 +118,20 @@ def decisions_folder(model: Model, data: Data) -> Path | None:
 def make_worklist(model: Model, data: Data, at: Moment, sample: int | None, stale_hours: float) -> Worklist:
     question, warnings = model.description, []
     if question.task and (folder := site_folder(question, data)):
-        records, notes = read_records(folder, question.task.concepts)
+        records, audit = read_audited(folder, question.task.concepts)
         with Problems.raised_at(describe(data)):
-            cases = task_cases(question.task, records, False, at.utc).with_notes(notes)
+            cases = task_cases(question.task, records, False, at.utc).with_notes(audit.notes())
         rows = np.arange(cases.matrix.shape[1], dtype=np.uint32)
         patients, places = np.unique(np.asarray(cast(Any, cases.ids).indices, np.int32), return_inverse=True)
         known = whereabouts(records, patients, at.utc, getattr(question.task, "episode_gap_hours", EPISODE_GAP_HOURS))
         about = [known[place] for place in places]
-        warnings = staleness(records, at.utc, stale_hours)
+        warnings = staleness(feeds(records), at.utc, stale_hours) + unread_decisions(audit)
         if at.now and not at.zone and (records.observations["known"].to_numpy() > np.datetime64("now")).any():
             warnings.append("Some records lie in the future, and are left out. Name the `time_zone` in site.yaml.")
     else:
         cases = read_cases(question, data, labelled=False)
         rows, about = _latest_rows(cases, at), [Whereabouts()] * cases.matrix.shape[1]
+        warnings = [] if cases.times is None else staleness({"table": cases.times}, at.utc, stale_hours)
     ids = np.array(patient_ids(cases).cast(pa.string()).to_pylist(), object)
     eligible = dict(zip(ids[rows], rows, strict=True))
     warnings += drift(model, cases.matrix[:, list(eligible.values())])

@@ -9,14 +9,17 @@ from fedward_client.evaluation import fixed_sum
 from fedward_client.evidence.tallies import levels_of
 from fedward_client.explanation import explain
 from fedward_client.hashing import salted
-from fedward_client.site import Checks, Held, Site, Steps
-from fedward_shared.arrays import Doubles, Ints, Rows
+from fedward_client.local import LocalModel
+from fedward_client.models import Recalibrated
+from fedward_client.site import Checks, Held, Scorer, Site, Steps
+from fedward_shared.arrays import Doubles, Floats, Ints, Rows
 from fedward_shared.evidence.importance import (
     SCALE,
     Contributions,
     ContributionsByLevel,
     ContributionSizes,
     ShuffledRanks,
+    can_shuffle,
 )
 
 
@@ -45,8 +48,15 @@ def sum_by_level(site: Site, query: ContributionsByLevel) -> Ints:
     return np.concatenate([np.bincount(levels, np.rint(own * SCALE), query.levels) for own in addends]).astype(np.int64)
 
 
+def _risks(model: Scorer, cases: Floats) -> Floats:
+    if isinstance(model, Recalibrated):
+        return model.platt.apply(_risks(model.inner, cases))
+    risks_of = model.risks_of if isinstance(model, LocalModel) else cast(Held, model).fitted.risks
+    return risks_of(cases, np.arange(cases.shape[1], dtype=np.uint32))
+
+
 def sum_shuffled_ranks(site: Site, query: ShuffledRanks) -> Ints:
-    cohort, fitted = site.cohort(query.split), cast(Held, site.models[query.model]).fitted
+    cohort, model = site.cohort(query.split), site.models[query.model]
     classes = [one_row_each(cohort.take(cohort.labels == code), share) for code, share in enumerate(query.shares)]
     rows, counts = np.concatenate(classes), np.array([len(members) for members in classes])
     if not len(rows):
@@ -55,8 +65,7 @@ def sum_shuffled_ranks(site: Site, query: ShuffledRanks) -> Ints:
     cases, keys, sums = cohort.matrix.take(rows, axis=1), site.cases.keys[rows], []
 
     def places() -> Doubles:
-        risks = fitted.risks(cases, np.arange(len(rows), dtype=np.uint32))
-        return np.array([ranking.at(own) for ranking, own in zip(query.rankings, risks, strict=True)])
+        return np.array([ranking.at(own) for ranking, own in zip(query.rankings, _risks(model, cases), strict=True)])
 
     before = places()
     for j in query.features.tolist():
@@ -69,7 +78,8 @@ def sum_shuffled_ranks(site: Site, query: ShuffledRanks) -> Ints:
 
 def _check_model(site: Site, query: Contributions | ShuffledRanks) -> Checks:
     yield site.study.report == "full", "importance, which a brief report does not have"
-    yield isinstance(site.models[query.model], Held), "the workings of a model that stays at this site"
+    shuffles = isinstance(query, ShuffledRanks) and can_shuffle(site.study, query.model, query.split)
+    yield shuffles or isinstance(site.models[query.model], Held), "the workings of a model that stays at this site"
 
 
 STEPS: Steps = {ContributionSizes: sum_sizes, ContributionsByLevel: sum_by_level, ShuffledRanks: sum_shuffled_ranks}

@@ -32,7 +32,8 @@ def open_gate(hospital: Hospital, proposal: Proposal, ledger: Ledger) -> Gate:
     identity = Identity(settings.name, hospital.key, hospital.noise_secret)
     with _refusing(Refusal.RECORDS, FedwardError, OSError):
         cases, notes = load_cases(study, hospital.data)
-        account = Account(hospital.budget_file, ledger.run)
+        # The coordinator names the run, so another study under the same name must get new noise and pay anew.
+        account = Account(hospital.budget_file, f"{ledger.run} {proposal.digest()}")
     for note in notes:
         log.warning("%s", note)
     site = Site(study, cases, settings.name)

@@ -62,4 +62,5 @@ def task_cases(task: BaseTask, records: Records, labelled: bool, at: np.datetime
         shifted_dates=records.setting.shifted_dates,
         own_labels=posed.own_labels,
         notes=(*posed.notes, *feature_notes(task.features, records)),
+        set_aside=posed.set_aside,
     )

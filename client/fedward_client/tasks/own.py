@@ -9,6 +9,7 @@ from fedward_client.tasks.events import Events
 from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.spells import present
 from fedward_shared.errors import FedwardError
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.tasks.own_cases import OwnCases
 
 
@@ -25,7 +26,7 @@ def own_cases(task: OwnCases, records: Records, labelled: bool) -> Posed:
         expected = ", ".join(task.layout.class_names)
         raise FedwardError(f"{strange:,} cases have a label that is none of {expected}. Correct them in `cases`.")
     cases = Events(table["patient"].to_numpy(), table["time"].to_numpy())
-    posed = Posed(cases, codes.astype(np.uint8), notes=notes).without(codes == MISSING_CODE, "they have no label")
+    posed = Posed(cases, codes.astype(np.uint8), notes=notes).without(codes == MISSING_CODE, Exclusion.NO_LABEL)
     if len(Events.distinct(posed.cases.patients, posed.cases.times)) < len(posed.cases):
         raise FedwardError("some cases have two labels for one patient and time. Keep one of each in `cases`.")
     return posed

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedward_client.records.model import Records
 from fedward_client.tasks.events import Events, is_under
 from fedward_shared.arrays import Bins, Bools, Floats
+from fedward_shared.exclusions import Exclusion
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,9 @@ class Posed:
     details: dict[str, NDArray[Any]] = field(default_factory=dict)
     own_labels: bool = False
     notes: tuple[str, ...] = ()
+    set_aside: dict[Exclusion, int] = field(default_factory=dict)
 
-    def without(self, unwanted: Bools, reason: str) -> "Posed":
+    def without(self, unwanted: Bools, reason: Exclusion) -> "Posed":
         """Set cases aside, and note how many."""
         if not unwanted.any():
             return self
@@ -42,8 +44,9 @@ class Posed:
             extras={name: values[kept] for name, values in self.extras.items()},
             details={name: values[kept] for name, values in self.details.items()},
             notes=(*self.notes, f"{unwanted.sum():,} of {len(unwanted):,} cases were set aside: {reason}."),
+            set_aside=self.set_aside | {reason: int(unwanted.sum())},
         )
 
     def aged(self, records: Records, years: int) -> "Posed":
         """Set aside the cases of younger patients. Those of unknown age stay."""
-        return self.without(is_under(years, self.cases, records), f"the patient is under {years}")
+        return self.without(is_under(years, self.cases, records), Exclusion.YOUNG)

@@ -56,6 +56,18 @@ def characteristics(study: Study, census: Census, spreads: list[Spread], ranked:
     )
 
 
+def by_difference(study: Study, census: Census, spreads: list[Spread]) -> Step[list[str]]:
+    """Return the features by how much one of their columns differs between the classes, the most first."""
+    names, design = list(study.layout.features), (yield from make_design(study, census, spreads))
+    differences = np.zeros(len(names))
+    if design.width:
+        counts, means, deviations = map(np.nan_to_num, (yield from class_moments(study, census, design)))
+        shares = counts / counts.sum(axis=0).clip(1)
+        between = np.sum(counts * (means - np.sum(shares * means, axis=0)) ** 2, axis=0)
+        np.maximum.at(differences, design.sources, between / np.sum(shares * deviations**2, axis=0).clip(1e-300))
+    return [names[j] for j in np.argsort(-differences, kind="stable")]
+
+
 def _where(known: Any, values: Doubles) -> list[float | None]:
     return [value if shown else None for shown, value in zip(known, values.tolist(), strict=True)]
 

@@ -13,6 +13,7 @@ from fedward_shared.study import Study
 Points = list[tuple[float, float]]
 _NOUNS = {"antibiotic-review": "prescriptions", "bloodstream-infection": "cultures", "susceptibility": "cultures"}
 _DOTS = 200
+_NOISED_COUNT = 1.1  # Under a budget, patients and cases are counted apart, and differ even where they are the same.
 
 
 class Ranking(NamedTuple):
@@ -74,7 +75,8 @@ class Chapter:
         """What the cases are called."""
         if task := self.study.task:
             return _NOUNS.get(task.name) or (f"patient-{every}s" if (every := getattr(task, "every", "")) else "cases")
-        return "patients" if all(split.rows == split.patients for split in self.findings.splits.values()) else "cases"
+        splits, slack = self.findings.splits.values(), 1 if isinstance(self.study.privacy, str) else _NOISED_COUNT
+        return "patients" if sum(own.rows - slack * own.patients for own in splits) <= 0 else "cases"
 
     @property
     def dots(self) -> tuple[str, list[tuple[int, str, str]]] | None:

@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedward_shared.arrays import WireFloats, WireInts
+from fedward_shared.local import WarpedNeighbours
 from fedward_shared.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, Split
 from fedward_shared.scores import Curve
+from fedward_shared.study import Study
 from fedward_shared.table import MAX_BINS
 
 SCALE = 2**24
@@ -61,3 +63,13 @@ class ShuffledRanks(ModelQuery):
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(len(self.shares) + 2 * len(self.features) * len(self.rankings), SCALE),)
+
+
+def can_shuffle(study: Study, model: str, split: Split) -> bool:
+    """A model that stays at its site may remember its training patients, so it is only tried on test patients.
+
+    It cannot be run apart from an anomaly score, and warping sequences twenty times more would take too long.
+    """
+    options = study.options(model)
+    apart = not study.preparation.anomaly_score and not isinstance(options, WarpedNeighbours)
+    return options.federated or (split == "test" and apart)

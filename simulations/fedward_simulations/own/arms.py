@@ -63,6 +63,7 @@ class Federated:
 class Compared(Record):
     """One outcome at one site. A difference is the first arm's AUROC less the second's, on the same test patients."""
 
+    has_test: bool  # Whether the study has a test split.
     patients: int
     cases: int
     test: dict[Arm, Evaluation]
@@ -144,6 +145,7 @@ def _test(site: Site, arms: dict[Arm, Fitted], no_local: str | None, own: Person
         if own.kept:
             gained = gain(cohort, *(site.models[arm].risks("test") for arm in ("personalised", "federated")))
     return Compared(
+        has_test=site.study.validation.test_fraction > 0,
         patients=len(cohort.starts),
         cases=len(cohort.rows),
         test={arm: figures.evaluation for arm, figures in measured.items()},

@@ -1,11 +1,15 @@
 """What the arms' figures mean, in plain words."""
 
 from fedward_server.results import Comparison
+from fedward_shared.pages.numbers import FILTERS
 from fedward_simulations.own.arms import Compared
 
 
 def verdict(compared: Compared) -> tuple[str, list[str]]:
     """Return a headline, and sentences that bear it out. A gain is claimed only if its whole interval is above 0."""
+    if not compared.has_test:
+        reason = "The study kept no patients aside to test on. Give it a `validation.test_fraction`, and run it again."
+        return "No verdict without test patients", [reason, _personalisation(compared)]
     federated, difference = compared.test.get("federated"), compared.differences.get("federated", {}).get("local")
     if not federated or federated.auroc is None:
         reason = f"This site has {compared.patients:,} test patients, and too few of each class to measure a model."
@@ -29,7 +33,7 @@ def verdict(compared: Compared) -> tuple[str, list[str]]:
 
 
 def _spoken(comparison: Comparison) -> str:
-    return "{:+.3f} (95% interval {:+.3f} to {:+.3f})".format(comparison.difference, *comparison.interval)
+    return "{} (95% interval {} to {})".format(*map(FILTERS["signed"], (comparison.difference, *comparison.interval)))
 
 
 def _personalisation(compared: Compared) -> str:

@@ -199,3 +199,20 @@ def test_a_patients_review_has_their_highest_prescriptions_risk(hospital):
     assert figures.auroc == pytest.approx(metrics.roc_auc_score(reviews["label"], reviews["risk"]))
     top = next(row for row in figures.yields if row.percent == 30)
     assert top.found == pytest.approx(reviews.nlargest(len(reviews) * 30 // 100, "risk")["label"].sum(), abs=1)
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_a_model_that_stays_at_its_site_has_permutation_importance(calibrate):
+    frame = FRAME.assign(label=np.where(FRAME["age"] > 60, "yes", "no"))
+    models = {"line": "logistic", "own": {"kind": "adaboost", "trees": 3, "calibrate": calibrate}}
+    falls = cohorts.scoped(cohorts.study(models=models), *halves(frame))[0].models["own"].shuffled.falls
+    assert falls.pop("age") == pytest.approx(0.5, abs=0.1) and max(map(abs, falls.values())) < 0.05
+
+
+def test_a_model_too_wide_for_shap_has_the_features_that_differ_most_shuffled(monkeypatch):
+    monkeypatch.setattr("fedward_server.evidence.importance._OTHER_WORK", 1)
+    noise = {f"x{j}": np.random.default_rng(j).normal(size=len(FRAME)) for j in range(30)}
+    frame = FRAME.assign(**noise, label=np.where(noise["x29"] > 0.5, "yes", "no"))
+    study = cohorts.study(features=dict.fromkeys(noise, "number"), models={"line": "logistic"})
+    model = cohorts.scoped(study, *halves(frame))[0].models["line"]
+    assert not model.contributions and model.shuffled.falls["x29"] == pytest.approx(0.5, abs=0.1)

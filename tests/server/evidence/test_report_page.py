@@ -129,3 +129,8 @@ def test_a_task_adds_its_own_sections(task, expected, tmp_path, visit):  # noqa:
     sites = {path.name: path for path in (tmp_path / "sites").iterdir() if path.is_dir()}
     text = text_of(visit(fedward.simulate(Study.parse(study, task), sites, out=tmp_path / "run").report))
     assert [words for words in expected if words not in text] == []
+
+
+def test_noised_counts_of_one_row_each_do_not_show_more_patients_than_cases(tmp_path, visit):  # noqa: F811
+    run = simulate(tmp_path, cohorts.study(privacy={"epsilon": 3}), cohorts.patients(3000, rows=1))
+    assert "cases" not in visit(run.report).inner_text(".flow")

@@ -10,6 +10,7 @@ from fedward_client.tasks.posed import Posed
 from fedward_client.tasks.spells import arrivals
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.tasks.bloodstream_infection import BloodstreamInfection
 
 
@@ -26,7 +27,7 @@ def bloodstream_cases(task: BloodstreamInfection, records: Records, labelled: bo
         positive[episode] = any(isolate.is_pathogen for isolate in grown)
         unknown[episode] = not positive[episode]
     posed = Posed(episodes.opened, labels=positive.view(np.uint8))
-    posed = posed.without(unknown, "a result is pending, or what grew has no name that is mapped")
+    posed = posed.without(unknown, Exclusion.PENDING)
     return _eligible(posed, inside[~unknown], task, records)
 
 
@@ -40,7 +41,7 @@ def bloodstream_cases_at(task: BloodstreamInfection, records: Records, at: np.da
 
 
 def _eligible(posed: Posed, inside: Bools, task: BloodstreamInfection, records: Records) -> Posed:
-    posed = posed.without(~inside, f"the patient was in no stay of kind {' or '.join(task.stays)}")
+    posed = posed.without(~inside, Exclusion.NO_STAY)
     return posed.aged(records, task.min_age_years)
 
 

@@ -12,6 +12,7 @@ from fedward_client.tasks.cultures.episodes import Episodes
 from fedward_client.tasks.cultures.isolates import Isolate, all_of, any_of, isolates
 from fedward_client.tasks.posed import Posed
 from fedward_shared.errors import FedwardError
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.tasks.susceptibility import Susceptibility
 from fedward_shared.vocabulary.drugs import DRUGS
 from fedward_shared.vocabulary.organisms import ORGANISMS
@@ -45,6 +46,7 @@ def susceptibility_cases(task: Susceptibility, records: Records, labelled: bool)
         labels=(outcomes[0] == 1).view(np.uint8),
         extras=extras | _for_antibiogram(list(found.values())),
         notes=tuple(notes),
+        set_aside={Exclusion.NO_PATHOGEN: len(episodes.opened) - len(found)},
     )
 
 

@@ -16,6 +16,7 @@ from fedward_client.tasks.spells import Spells, present
 from fedward_client.tasks.therapy import acute_prescriptions
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.features.entries import STAY_KINDS
 from fedward_shared.first_choices import regimen_key
 from fedward_shared.tasks.empiric_therapy import FOCUS, EmpiricTherapy
@@ -58,10 +59,10 @@ def _infections(task: EmpiricTherapy, records: Records, table: ArrowTable, momen
     pooled = each(lambda name: FOCUS.index(name if name in FOCUS else "other"), focus[new], dtype=np.float32)
     posed = Posed(moments[new], columns=pooled[None])
     if coded:
-        posed = posed.without(~_coded(records, posed.cases), "their stay had no sepsis code or no intensive care")
+        posed = posed.without(~_coded(records, posed.cases), Exclusion.NOT_CODED)
     else:
         suspected = sepsis[new] | organ_failure(records, posed.cases)
-        posed = posed.without(~suspected, "neither SOFA, qSOFA nor the order's indication pointed to sepsis")
+        posed = posed.without(~suspected, Exclusion.NOT_SUSPECTED)
     return posed.aged(records, task.min_age_years)
 
 

@@ -14,6 +14,7 @@ from fedward_client.tasks.review.columns import prescription_columns
 from fedward_client.tasks.spells import present
 from fedward_client.tasks.therapy import Orders, acute_prescriptions, lapses
 from fedward_shared.arrays import Ints
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.features.entries import STAY_KINDS
 from fedward_shared.tasks.antibiotic_review import DECISIONS, AntibioticReview
 from fedward_shared.vocabulary.drugs import DRUGS
@@ -42,8 +43,8 @@ def review_cases(task: AntibioticReview, records: Records, labelled: bool) -> Po
     deciding = last_of(case[fits], review[fits], len(chosen), -1)
     posed = _posed(task, records, table, moments, orders, chosen[deciding >= 0])
     if unused := len(reviews) - len(np.unique(review[fits])):
-        note = "were set aside: their prescription was not known to be running, or is long-term or not systemic."
-        posed = replace(posed, notes=(f"{unused:,} of {len(reviews):,} reviews {note}", *posed.notes))
+        note = f"{unused:,} of {len(reviews):,} reviews were set aside: {Exclusion.NOT_RUNNING}."
+        posed = replace(posed, notes=(note, *posed.notes), set_aside={Exclusion.NOT_RUNNING: unused})
     if labelled:
         decisions = each(DECISIONS.index, texts(reviews, "decision")[deciding[deciding >= 0]], dtype=np.uint8)
         posed = replace(posed, labels=(decisions > 0).view(np.uint8), extras=posed.extras | {"decision": decisions})

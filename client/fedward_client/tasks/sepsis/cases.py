@@ -15,6 +15,7 @@ from fedward_client.tasks.sepsis.utility import alarm_gains
 from fedward_client.tasks.spells import Spells, present
 from fedward_shared.arrays import Bools
 from fedward_shared.errors import FedwardError, Problems
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.tasks.sepsis_warning import Label, SepsisWarning
 
 _ON_ARRIVAL = 48 * HOUR  # A patient whose onset was this shortly before a spell arrives with sepsis.
@@ -47,7 +48,7 @@ def sepsis_cases_at(task: SepsisWarning, records: Records, at: np.datetime64) ->
     """Return a case for each patient who is in a stay at that moment."""
     arrivals = present(records, task.stays, at)
     posed = Posed(Events(arrivals.patients, np.full(len(arrivals), at)))
-    posed = posed.without(at - arrivals.times > task.longest_stay_days * DAY, "their stay is over `longest_stay_days`")
+    posed = posed.without(at - arrivals.times > task.longest_stay_days * DAY, Exclusion.LONG_STAY)
     return _eligible(posed, task, records)
 
 
@@ -65,7 +66,7 @@ def _eligible(posed: Posed, task: SepsisWarning, records: Records) -> Posed:
         patients, times = posed.cases.patients, posed.cases.times
         known = (Events.of(rows_with(records.observations, "concept", name), "known") for name in complete.concepts)
         present = [values.last_before(patients, times) >= times - complete.hours * HOUR for values in known]
-        posed = posed.without(np.mean(present, axis=0) < complete.share, "too few of their vital signs were recorded")
+        posed = posed.without(np.mean(present, axis=0) < complete.share, Exclusion.FEW_VITALS)
     return posed
 
 
@@ -83,14 +84,14 @@ def _with_labels(posed: Posed, task: SepsisWarning, records: Records, spells: Sp
     _check_needs(records, scored, label, task.second_label)
     if label in ("sepsis-3", "qsofa"):
         children = is_under(ADULT_YEARS, posed.cases, records)
-        posed = posed.without(children, f"the label `{label}` is not defined under the age of {ADULT_YEARS}")
+        posed = posed.without(children, Exclusion.CHILD)
     spell = spells.holding(posed.cases)
     if task.second_label:
         posed = replace(posed, second_labels=_septic(task.second_label, task, records, spells)[spell].view(np.uint8))
     if label == "icd-10":
         posed = replace(posed, labels=_septic(label, task, records, spells)[spell].view(np.uint8))
         uncoded = ~coded_spells(spells, records.stays, records.diagnoses)
-        return posed.without(uncoded[spell], "their stay has no diagnoses, so its label is not known")
+        return posed.without(uncoded[spell], Exclusion.NO_DIAGNOSES)
 
     onsets, times = _onsets(label, task, records), posed.cases.times
     after_onset = task.after_onset if task.after_onset != "auto" else "positive" if scored else "drop"
@@ -103,8 +104,8 @@ def _with_labels(posed: Posed, task: SepsisWarning, records: Records, spells: Sp
     posed = replace(posed, labels=positive.view(np.uint8), gains=gains)
     late = (onset <= times) & (after_onset == "drop")
     unknown = ~positive & spells.ongoing[spell] & (times + task.horizon_hours * HOUR > spells.ends[spell])
-    posed = posed.without(late, "sepsis had already begun")
-    return posed.without(unknown[~late], "their stay has not ended, and its records end within the horizon")
+    posed = posed.without(late, Exclusion.BEGUN)
+    return posed.without(unknown[~late], Exclusion.UNFINISHED)
 
 
 def _onsets(label: Label, task: SepsisWarning, records: Records) -> Events:
