@@ -19,11 +19,11 @@ RUN python3 -m venv /opt/fedward \
     && pip install --requirement requirements.txt torch
 
 COPY . .
-# The demo shows that the installation works, and leaves the compiled kernels behind.
+# Warming shows that the installation works, and leaves every kernel compiled.
 RUN pip install --no-deps . \
     && pip check \
     && cd / \
-    && NUMBA_CACHE_DIR=/opt/fedward/kernels fedward demo --out /tmp/demo \
+    && NUMBA_CACHE_DIR=/opt/fedward/kernels python /source/deploy/warm.py \
     && chmod -R a+rX /opt/fedward/kernels \
     && install -m 755 /source/deploy/entrypoint.sh /opt/fedward/bin/entrypoint
 
