@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import yaml
@@ -20,7 +21,7 @@ import yaml
 import fedward
 
 Command = Sequence[str | Path]
-PEER = Path(__file__).with_name("xgboost_peer.py")
+PEER = Path(__file__).resolve().with_name("xgboost_peer.py")
 FEDWARD = [sys.executable, "-m", "fedward"]
 ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 TREES = {"kind": "boosted-trees", "trees": 100, "depth": 6, "learning_rate": 0.05, "bins": 64}
@@ -35,8 +36,15 @@ frame[["patient"]].assign(risk=model.inplace_predict(frame[model.feature_names])
 """
 
 
-def measure(command: Command) -> tuple[float, float]:
-    """Return the seconds, and the peak gigabytes of the largest process."""
+class Cost(NamedTuple):
+    """Seconds on the clock and on all processors, and the peak memory of the largest process."""
+
+    seconds: float
+    cpu: float
+    gigabytes: float
+
+
+def measure(command: Command) -> Cost:
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log)
@@ -44,7 +52,7 @@ def measure(command: Command) -> tuple[float, float]:
         if status:
             log.seek(0)
             sys.exit(f"{command} failed:\n{log.read()}")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
 
 
 def compare(title: str, commands: dict[str, Command], repeats: int) -> None:
@@ -52,8 +60,11 @@ def compare(title: str, commands: dict[str, Command], repeats: int) -> None:
     rounds = [[measure(command) for command in commands.values()] for _ in range(repeats)]
     medians = [[statistics.median(figure) for figure in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
     print(f"\n{title}")
-    for name, (seconds, gigabytes) in zip(commands, medians, strict=True):
-        print(f"  {name:32}{seconds:7.2f} s {seconds / medians[0][0]:6.2f}x {gigabytes:7.2f} GB", flush=True)
+    for name, (seconds, cpu, gigabytes) in zip(commands, medians, strict=True):
+        print(
+            f"  {name:32}{seconds:7.2f} s {seconds / medians[0][0]:6.2f}x {cpu:7.2f} s CPU {gigabytes:7.2f} GB",
+            flush=True,
+        )
 
 
 def with_trees(study: Path, out: Path, report: str = "full", **options: float) -> Path:

@@ -36,7 +36,8 @@ def read(path: str, table: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray]
             frame[name] = pd.factorize(frame[name], sort=True)[0]
     patients = pd.factorize(frame[table["patient"]])[0] if "patient" in table else np.arange(len(frame))
     test = (np.random.default_rng(0).random(patients.max() + 1) < 0.2)[patients]
-    labels = (frame[table["label"]] == frame[table["label"]].dtype.type(table["positive"])).to_numpy()
+    labels = frame[table["label"]]  # Several classes must be numbered from 0.
+    labels = (labels == labels.dtype.type(table["positive"]) if "positive" in table else labels).to_numpy()
     values = frame[list(table["features"])].to_numpy(np.float32)
     return [(values[rows], labels[rows]) for rows in (~test, test)]
 
@@ -56,11 +57,13 @@ def train(study: dict[str, Any], paths: list[str], threads: int, sampled: bool =
         "eta": options["learning_rate"],
         "nthread": threads,
     }
+    if classes := study["table"].get("classes"):
+        parameters |= {"objective": "multi:softprob", "num_class": len(classes)}
     if sampled:
         parameters |= {"colsample_bytree": options["column_sample"], "subsample": KEPT_ROWS}
     matrix = xgboost.QuantileDMatrix(values, labels, max_bin=options["bins"], nthread=threads)
     risks = xgboost.train(parameters, matrix, options["trees"]).inplace_predict(test_values)
-    print("Brier score", np.mean((risks - test_labels) ** 2))
+    print("Brier score", np.mean((risks - (np.eye(len(classes))[test_labels] if classes else test_labels)) ** 2))
 
 
 def train_as_site(study: dict[str, Any], paths: list[str], rank: int) -> None:
