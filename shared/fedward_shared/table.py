@@ -74,6 +74,7 @@ class Table(Section):
     features: Annotated[dict[Text, Feature], Field(min_length=1, max_length=MAX_FEATURES)]
     sequence: dict[Text, Annotated[Texts, Field(min_length=1)]] | None = None  # Each thing's columns, oldest first.
     history: Annotated[int, Field(ge=2, le=1000)] | None = None  # How many of a patient's rows a case holds.
+    order: Text | None = None  # A feature that orders a patient's rows for the `history`, in place of `time`.
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -96,13 +97,20 @@ class Table(Section):
             self.features[name].categories != self.features[names[0]].categories for names in channels for name in names
         ):
             raise ValueError("sequence: the columns of a list must all be numbers, or have the same categories")
-        if self.history and (self.sequence or not (self.patient and self.time)):
-            raise ValueError("`history` needs `patient` and `time`, and takes the place of `sequence`")
+        if self.order and (self.order not in self.features or self.features[self.order].categories):
+            raise ValueError("`order` must be a number under `features`. Add it there; preparation.leave_out hides it")
+        if self.history and (self.sequence or not self.is_ordered):
+            raise ValueError("`history` needs `patient` and `time` or `order`, and takes the place of `sequence`")
         if self.history and self.history * (len(self.features) + 1) > MAX_FEATURES:
             raise ValueError(f"that `history` makes over {MAX_FEATURES:,} columns. Lower it")
         if self.history and len(self.widened.features) != self.history * (len(self.features) + 1):
             raise ValueError(f"`history` adds columns such as '{GAP}' and 'NAME[-1]'. Rename those that you have")
         return self
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether a patient's rows are known to follow one another."""
+        return bool(self.patient and (self.time or self.order))
 
     @cached_property
     def widened(self) -> "Table":

@@ -34,6 +34,20 @@ def test_a_history_holds_the_patients_earlier_rows_and_no_others():
         assert found.loc[index, "hours_since_previous_row"] == gap
 
 
+def test_a_count_of_hours_orders_rows_as_their_times_do(tmp_path):
+    frame = timed(300)
+    frame["hour"] = (frame["time"] - frame["time"].min()) / pd.Timedelta(hours=1)
+    dated = TABLE | {"features": TABLE["features"] | {"hour": "number"}}
+    counted = dated | {"time": None, "order": "hour"}
+    by_time, by_count = (Study.parse({"table": table, "models": GRU}, "") for table in (dated, counted))
+    np.testing.assert_array_equal(read_cases(by_count, frame).matrix, read_cases(by_time, frame).matrix)
+    study = {"table": counted, "models": {"gru": {"kind": "gru", "rounds": 2}}, "preparation": {"leave_out": ["hour"]}}
+    run = fedward.simulate(study | {"report": "brief"}, 2, data=frame.drop(columns="time"), out=tmp_path / "run")
+    assert fedward.predict(run, frame)["risk"].std() > 0
+    with pytest.raises(FedwardError, match="Give every row its 'id' and 'hour'"):
+        fedward.predict(run, frame.assign(hour=frame["hour"].where(frame["hour"] > 0)))
+
+
 def test_a_saved_model_gives_a_case_one_risk_whatever_comes_later(tmp_path):
     frame = timed(400)
     sites = {"a": frame[frame["id"] < "p00200"], "b": frame[frame["id"] >= "p00200"]}
@@ -67,6 +81,7 @@ def test_only_a_study_with_a_sequence_kind_gains_a_sequence_and_only_once(questi
         ({"sequence": {"x": ["age", "pH"]}}, "not under `features`"),
         ({"sequence": {"x": ["age", "ph"], "y": ["lactate"]}}, "same number of columns"),
         ({"sequence": {"x": ["age", "ward"]}}, "same categories"),
+        ({"order": "ward"}, "must be a number under `features`"),
         ({"history": 3, "time": None}, "needs `patient` and `time`"),
         ({"history": 3, "features": {"ph": "number", "ph[-1]": "number"}}, "Rename"),
     ],

@@ -17,11 +17,13 @@ from fedward_client.differential.clipping import clipped_gradient
 from fedward_client.differential.noise import discrete_gaussian
 from fedward_client.hospital.scope import Scope
 from fedward_client.steps import answer
+from fedward_server.differential.figures import Counted, evaluation
+from fedward_server.differential.stays import Stays
 from fedward_server.steps import drive
 from fedward_server.training import run_study
 from fedward_shared.census import CountPatients
 from fedward_shared.differential.guarantee import Guarantee
-from fedward_shared.differential.queries import UNIT, PrivateCells, PrivateQuery, PrivateStays
+from fedward_shared.differential.queries import STAY_BOUNDS, UNIT, PrivateCells, PrivateQuery, PrivateStays
 from fedward_shared.errors import FedwardError
 from fedward_shared.evidence.views import TrainingSample
 from fedward_shared.secure_sum.protocol import RefusedError
@@ -101,6 +103,16 @@ def test_private_models_rank_patients_and_their_risks_are_calibrated(run):
         assert figures.auroc_interval[0] < roc_auc_score(positive, risks) < figures.auroc_interval[1]
         assert roc_auc_score(positive, risks) > 0.75 and risks.mean() == pytest.approx(positive.mean(), rel=0.25)
     assert len(outcome.models["trees"].tuning) == 2
+
+
+def test_the_interval_allows_for_what_wide_bands_lose():
+    """The classes' scores are normal and 1.9 apart, so their AUROC is known."""
+    study, rows, cuts = cohorts.study(), np.array([[10_000], [2000]]), np.array([1.3, 3.5])
+    stays = Stays(12_000, rows * np.eye(1, len(STAY_BOUNDS)), 1)
+    counts = np.diff(stats.norm.cdf([-9, *cuts, 12], [[0], [1.9]])) * rows
+    counted = Counted(cuts - 3, np.array([-3, -1, 1.0]), counts, np.ones(2))
+    figures = evaluation(study, stays, [counted]).outcomes["yes"]
+    assert figures.auroc + 0.05 < stats.norm.cdf(1.9 / math.sqrt(2)) < figures.auroc_interval[1]
 
 
 @pytest.mark.parametrize("deviation", [0.7, 3])

@@ -1,6 +1,7 @@
 """A table's cases with the columns of each patient's earlier rows beside their own."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,20 +19,23 @@ def with_history(cases: CaseTable, table: Table) -> CaseTable:
     """
     if not table.history:
         return cases
-    if cases.ids is None or cases.times is None:
-        raise FedwardError(f"the model reads each patient's earlier rows. Add '{table.patient}' and '{table.time}'.")
+    moments: Any = cases.matrix[list(table.features).index(table.order)] if table.order else cases.times
+    if cases.ids is None or moments is None or np.isnan(moments).any():
+        columns = f"'{table.patient}' and '{table.order or table.time}'"
+        raise FedwardError(f"the model reads each patient's earlier rows. Give every row its {columns}.")
     features, count = cases.matrix.shape
     keyed = Cases.of(CaseTable(cases.matrix, cases.ids, labels=np.zeros(count, np.uint8)))
-    order = np.lexsort((keyed.keys, cases.times, keyed.patients))
-    patients, times = keyed.patients[order], cases.times[order]
+    order = np.lexsort((keyed.keys, moments, keyed.patients))
+    patients, times = keyed.patients[order], moments[order]
     new_time = np.ones(count, np.bool_)
     new_time[1:] = (patients[1:] != patients[:-1]) | (times[1:] != times[:-1])
     before = np.maximum.accumulate(np.where(new_time, np.arange(count), 0)) - 1
     previous = np.empty(count, np.int64)
     previous[order] = np.where((before >= 0) & (patients[before] == patients), order[before], order)
 
+    hour: Any = 1 if table.order else np.timedelta64(1, "h")
     matrix = np.empty((table.history, features + 1, count), np.float32)
-    matrix[0, :-1], matrix[0, -1] = cases.matrix, (cases.times - cases.times[previous]) / np.timedelta64(1, "h")
+    matrix[0, :-1], matrix[0, -1] = cases.matrix, (moments - moments[previous]) / hour
     for back in range(1, table.history):
         matrix[back] = matrix[back - 1].take(previous, axis=1)
     return replace(cases, matrix=matrix.reshape(table.history * (features + 1), count))

@@ -86,13 +86,15 @@ def _figures(counted: Counted, stays: Stays, code: int, fewest: int) -> OutcomeF
     patients = stays.counts.sum(axis=1)
     sampling = np.sum(shares.clip(min=0) * influence**2, axis=1) / [patients.sum() - patients[code], patients[code]]
     half = _Z_95 * math.sqrt(sampling.sum() + np.sum((counted.noise / rows) ** 2 * np.sum(influence**2, axis=1)))
+    # Pairs in one band count as a half. Their share, times how well a band that wide tells them apart, is lost.
+    lost = float(shares[0].clip(min=0) @ shares[1].clip(min=0)) ** 2
     bounds, sums = np.array([0, *logistic(counted.cuts), 1], np.float32), np.vstack([counted.counts, risks])
     bands = replace(Bands.of(bounds, sums, rows, counted.noise, 0), mean_risks=risks)
     negatives, positives = np.diff(bands.below)
     reached = bands.below[:, -1:] - (bands.below[:, 1:] + bands.below[:, :-1]) / 2
     return OutcomeFigures(
         auroc=auroc,
-        auroc_interval=(max(auroc - half, 0), min(auroc + half, 1)),
+        auroc_interval=(max(auroc - half, 0), min(auroc + half + lost, 1)),
         auprc=float(positives @ (reached[1] / np.maximum(reached.sum(axis=0), 1e-9)) / rows[1]),
         brier=float(negatives @ risks**2 + positives @ (1 - risks) ** 2) / rows.sum(),
         mean_risk=float((negatives + positives) @ risks) / rows.sum(),

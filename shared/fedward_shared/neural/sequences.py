@@ -48,10 +48,10 @@ def sequence_defaults(
         given = task.model_dump(mode="json", exclude_none=True)
         changes["task"] = given | {"features": [*given["features"], task.default_sequence or DEFAULT_SEQUENCE]}
     if kinds and table and not (table.sequence or table.history):
-        if not (table.patient and table.time):
+        if not table.is_ordered:
             raise ValueError(
-                f"`{kinds[0]}` reads sequences. Under `table`, name the `patient` and `time` columns, or list the "
-                "columns of a `sequence`. For rows that stand alone, use `kind: mlp`"
+                f"`{kinds[0]}` reads sequences. Under `table`, name the `patient` and `time` columns (or an `order`), "
+                "or list the columns of a `sequence`. For rows that stand alone, use `kind: mlp`"
             )
         rows = int(np.clip(_HISTORY_COLUMNS // len(table.features), *_HISTORY_ROWS))
         table = changes["table"] = Table.model_validate(table.model_dump() | {"history": rows})
