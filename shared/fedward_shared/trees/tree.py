@@ -6,12 +6,13 @@ Trees that grow side by side are numbered as one: with `roots` of them, split `s
 """
 
 from base64 import b64decode, b64encode
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from fedward_shared.arrays import Ints, WireFloats
+from fedward_shared.arrays import Bins, Floats, Ints, WireFloats
 from fedward_shared.query import Count, Wire
 from fedward_shared.table import MAX_BINS
 from fedward_shared.trees.options import MAX_DEPTH
@@ -82,6 +83,17 @@ class Binning(Wire):
     def cells(self) -> Ints:
         """How many bins each feature has, the one for missing included."""
         return np.array([len(edges) + 2 for edges in self.edges])
+
+    @cached_property
+    def tables(self) -> tuple[Ints, Floats, Bins]:
+        """A row a feature: its number of edges, those edges padded with NaN to eights, and what each bin counts as."""
+        sizes = self.cells - 2
+        edges = np.full((len(sizes), (sizes.max() + 7) // 8 * 8), np.nan, np.float32)
+        edges[np.arange(edges.shape[1]) < sizes[:, None]] = np.concatenate(self.edges)
+        finals = np.tile(np.arange(256, dtype=np.uint8), (len(sizes), 1))
+        for j, merged in self.merged.items():
+            finals[j, list(merged)] = list(merged.values())
+        return sizes, edges, finals
 
 
 class Grove(Wire):

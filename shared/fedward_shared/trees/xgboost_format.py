@@ -1,6 +1,5 @@
 """model.json, in XGBoost's own JSON format (https://xgboost.readthedocs.io/en/stable/tutorials/saving_model.html)."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from fedward_shared.arrays import Floats, Ints, WireFloats
 from fedward_shared.query import Wire
@@ -158,7 +158,7 @@ def _write(trees: list[dict[str, Any]], parallel: int, base: list[float], object
         "feature_types": ["c" if feature.categories else "float" for feature in features],
         "gradient_booster": {"name": "gbtree", "model": model},
         "learner_model_param": {
-            "base_score": json.dumps(base, separators=(",", ":")),
+            "base_score": to_json(base).decode(),
             "boost_from_average": "1",
             "num_class": str(outcomes if softmax else 0),
             "num_feature": str(len(features)),
@@ -166,4 +166,4 @@ def _write(trees: list[dict[str, Any]], parallel: int, base: list[float], object
         },
         "objective": objective,
     }
-    return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":"), ensure_ascii=False)
+    return to_json({"learner": learner, "version": [3, 2, 0]}).decode()
