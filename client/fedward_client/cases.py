@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fedward_client.case_table import CaseTable
 from fedward_client.hashing import combine, content_keys, occurrences, salted, text_keys
 from fedward_shared.arrays import Bins, Bools, Floats, Ints, Keys, Rows
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.query import Split
 from fedward_shared.study import Period, Study
 
@@ -26,6 +27,7 @@ class Cases:
     extras: dict[str, NDArray[Any]] = field(default_factory=dict)
     own_labels: bool = False
     shifted_dates: bool = False
+    set_aside: dict[Exclusion, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: CaseTable) -> Self:
@@ -37,7 +39,9 @@ class Cases:
         extras = {"times": table.times, "gains": table.gains, "second_labels": table.second_labels}
         given = {name: values for name, values in extras.items() if values is not None} | table.extras
         keys = combine(contents, patients)
-        return cls(table.matrix, table.labels, patients, keys, given, table.own_labels, table.shifted_dates)
+        return cls(
+            table.matrix, table.labels, patients, keys, given, table.own_labels, table.shifted_dates, table.set_aside
+        )
 
     def take(self, rows: Ints) -> "Cases":
         extras = {name: values[rows] for name, values in self.extras.items()}
@@ -60,7 +64,11 @@ class Cases:
         return inside
 
     def within(self, period: Period | None) -> "Cases":
-        return self.take(np.flatnonzero(self.in_period(period))) if period else self
+        if not period:
+            return self
+        inside = self.in_period(period)
+        set_aside = self.set_aside | {Exclusion.OUTSIDE_PERIOD: int(np.sum(~inside))}
+        return replace(self.take(np.flatnonzero(inside)), set_aside=set_aside)
 
 
 def _id_keys(ids: Any) -> Keys:

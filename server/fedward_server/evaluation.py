@@ -196,7 +196,6 @@ def _measure(
     }
     if detailed:
         figures |= {"precision_recall": bands.precision_recall(), **next(iter(line), {})}
-    if detailed and not study.layout.classes:
         figures |= {"by_threshold": guess.by_threshold(), "yields": guess.yields()}
         figures |= {"counted_to": float(bounds[-2])} if sides.noise.any() else {}
     return bands, placement, figures

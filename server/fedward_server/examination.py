@@ -10,17 +10,18 @@ from fedward_server.division import Division
 from fedward_server.evaluation import Measured, measure
 from fedward_server.evidence.characteristics import by_difference, characteristics
 from fedward_server.evidence.decisions import Rule, decide
+from fedward_server.evidence.flow import count_flow
 from fedward_server.evidence.folds import FoldTest, within_folds
 from fedward_server.evidence.importance import LEADING, contributions, shuffled
 from fedward_server.evidence.subgroups import subgroups
 from fedward_server.metrics import rule_for, threshold_for, wants_threshold
-from fedward_server.results import Characteristics, Counts, Evaluation, Examined, ModelFigures, TrainingFigures
+from fedward_server.results import Characteristics, Evaluation, Examined, ModelFigures, TrainingFigures
 from fedward_server.steps import Step, ask, each, together, within
 from fedward_server.survey import survey_features
 from fedward_shared.census import Census
 from fedward_shared.combined import Wrapper
 from fedward_shared.evidence.importance import can_shuffle
-from fedward_shared.evidence.views import ByReview, CountCases, TrainingSample
+from fedward_shared.evidence.views import ByReview, TrainingSample
 from fedward_shared.fitted import UseModel
 from fedward_shared.model_folder import Model
 from fedward_shared.study import Study
@@ -44,9 +45,9 @@ def examine(
     steps: list[Step[Any]] = [
         _test(study, rules if test else {}, test or learned),
         _on_training(study, trained if full else [], learned),
-        ask(CountCases()),
+        count_flow(study, learned),
     ]
-    (tested, measured), (training, sample), (patients, rows) = yield from together(steps)
+    (tested, measured), (training, sample), flow = yield from together(steps)
     examined: Examined = tested.with_figures(
         {
             name: {"training": TrainingFigures(patients=sample.patients, figures=one.evaluation)}
@@ -58,7 +59,7 @@ def examine(
         rankings = {name: one for name, one in found if one.bands and can_shuffle(study, name, census.split)}
         figures, table = yield from _describe(study, models[chosen], chosen, rankings, census, division)
         examined = examined.with_figures(figures).model_copy(update={"characteristics": table})
-    return examined.model_copy(update={"cases": Counts(patients=patients, rows=rows)})
+    return examined.model_copy(update={"cases": flow})
 
 
 def examine_briefly(

@@ -204,6 +204,12 @@ class Counts(Record):
     rows: int
 
 
+class Flow(Counts):
+    """The eligible cases, and how many more the sites set aside, by reason."""
+
+    set_aside: dict[str, int]
+
+
 class Agreement(Record):
     """Cohen's kappa between the label and a second one, over all patients. None if neither ever varies."""
 
@@ -230,7 +236,7 @@ class Examined(Record):
     """Figures of several models on the same patients, each by the model's name."""
 
     models: dict[str, ModelFigures] = {}
-    cases: Counts | None = None
+    cases: Flow | None = None
     characteristics: Characteristics | None = None
 
     @property
@@ -277,7 +283,7 @@ class Findings(Record):
     splits: dict[Split, SplitCounts]
     chosen: str
     models: dict[str, ModelResults]
-    cases: Counts | None = None
+    cases: Flow | None = None
     characteristics: Characteristics | None = None
     left_out: dict[str, str] = {}
     agreement: Agreement | None = None

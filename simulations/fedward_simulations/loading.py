@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from fedward_client.cases import Cases
 from fedward_client.data import load_cases, read_cases
@@ -43,6 +44,7 @@ def load_divided(study: Study, data: Data, split: str, sites: int | None) -> dic
     for note in table.notes:
         log.warning("%s: %s", describe(data), note)
     cases = Cases.of(table)
-    return {
-        name: cases.take(rows) for name, rows in divide(study, data, cases, split, sites, f"--split {split}").items()
-    }
+    dealt = divide(study, data, cases, split, sites, f"--split {split}").items()
+    # What was set aside is dealt to nobody, so the first site counts it.
+    set_aside = cases.within(study.period).set_aside
+    return {name: replace(cases.take(rows), set_aside={} if i else set_aside) for i, (name, rows) in enumerate(dealt)}

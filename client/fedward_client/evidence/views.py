@@ -8,7 +8,9 @@ from fedward_client.cases import among_first
 from fedward_client.hashing import salted
 from fedward_client.site import Held, Scorer, Site, Steps
 from fedward_shared.arrays import Floats, Ints
-from fedward_shared.evidence.views import ByReview, CountCases, TrainingSample
+from fedward_shared.cells import COUNT_SCALE
+from fedward_shared.evidence.views import ByReview, CountCases, CountExclusions, TrainingSample
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.query import Split
 
 
@@ -16,6 +18,10 @@ def count_cases(site: Site, _: CountCases) -> Ints:
     cases, kept = site.cases, site.everyone
     patients = len(kept.starts) if len(kept.rows) == len(cases.labels) else len(np.unique(cases.patients))
     return np.array([patients, len(cases.labels)])
+
+
+def count_exclusions(site: Site, _: CountExclusions) -> Ints:
+    return np.array([site.cases.set_aside.get(reason, 0) * COUNT_SCALE for reason in Exclusion], np.int64)
 
 
 def training_sample(site: Site, change: TrainingSample) -> Site:
@@ -55,4 +61,9 @@ def by_review(site: Site, change: ByReview) -> Site:
     return view
 
 
-STEPS: Steps = {CountCases: count_cases, TrainingSample: training_sample, ByReview: by_review}
+STEPS: Steps = {
+    CountCases: count_cases,
+    CountExclusions: count_exclusions,
+    TrainingSample: training_sample,
+    ByReview: by_review,
+}

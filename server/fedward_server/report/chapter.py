@@ -108,20 +108,16 @@ class Chapter:
             found[name] = Ranking(aurocs, fmean(ranks), ranks.count(1))
         return dict(sorted(found.items(), key=lambda item: item[1].mean_rank))
 
-    def net_benefits(self) -> tuple[dict[str, Points], Points]:
-        """Return each model's decision curve, and that of acting on every case (Vickers and Elkin, 2006).
+    def net_benefits(self, own: OutcomeFigures) -> tuple[Points, Points]:
+        """Return a decision curve, and that of acting on every case (Vickers and Elkin, 2006).
 
-        They end where the chosen model flags hardly any of the positive cases, or where its counts do.
+        They end where hardly any of the positive cases are flagged, or where the counts do.
         """
-        own, rows = self.figures[self.chosen], self.tested.rows
-        end = max((q for q, _, true in own.by_threshold if true > 0.05 * own.observed_rate * rows), default=0.01)
+        rows, rate = self.tested.rows, own.observed_rate
+        end = max((q for q, _, true in own.by_threshold if true > 0.05 * rate * rows), default=0.01)
         end = max(min(end, own.counted_to), 0.005)
-        curves = {
-            name: [(q, (true - false * q / (1 - q)) / rows) for q, false, true in figures.by_threshold if q <= end]
-            for name, figures in self.figures.items()
-        }
-        rate = own.observed_rate
-        return curves, [(q, rate - (1 - rate) * q / (1 - q)) for q, _ in curves[self.chosen]]
+        curve = [(q, (true - false * q / (1 - q)) / rows) for q, false, true in own.by_threshold if q <= end]
+        return curve, [(q, rate - (1 - rate) * q / (1 - q)) for q, _ in curve]
 
     @property
     def costs(self) -> Costs:

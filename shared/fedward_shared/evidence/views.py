@@ -1,10 +1,12 @@
-"""Views in which the finished models are tested on other cases, and the count of all cases."""
+"""Views in which the finished models are tested on other cases, and the counts of the cohort flow."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedward_shared.query import Part, Query
+from fedward_shared.cells import COUNT_SCALE
+from fedward_shared.exclusions import Exclusion
+from fedward_shared.query import Part, PatientRows, Query
 from fedward_shared.study import Study
 from fedward_shared.tasks.antibiotic_review import AntibioticReview
 from fedward_shared.views import Change
@@ -17,6 +19,16 @@ class CountCases(Query):
 
     def parts(self) -> tuple[Part, ...]:
         return (Part(2),)
+
+
+class CountExclusions(Query):
+    """The cases that were set aside for each `Exclusion`."""
+
+    type: Literal["count-exclusions"] = "count-exclusions"
+    patient_rows: PatientRows
+
+    def parts(self) -> tuple[Part, ...]:
+        return (Part(len(Exclusion), COUNT_SCALE * self.patient_rows),)
 
 
 class TrainingSample(Change):

@@ -17,6 +17,7 @@ from fedward_server.steps import drive
 from fedward_server.training import run_study
 from fedward_shared.errors import FedwardError
 from fedward_shared.evidence.tallies import CountGroups, Grouping
+from fedward_shared.exclusions import Exclusion
 from fedward_shared.secure_sum.protocol import RefusedError
 from fedward_shared.study import Study
 from fedward_simulations.loading import load_sites
@@ -213,6 +214,20 @@ def test_a_model_too_wide_for_shap_has_the_features_that_differ_most_shuffled(mo
     monkeypatch.setattr("fedward_server.evidence.importance._OTHER_WORK", 1)
     noise = {f"x{j}": np.random.default_rng(j).normal(size=len(FRAME)) for j in range(30)}
     frame = FRAME.assign(**noise, label=np.where(noise["x29"] > 0.5, "yes", "no"))
-    study = cohorts.study(features=dict.fromkeys(noise, "number"), models={"line": "logistic"})
+    study = cohorts.study(features=dict.fromkeys(noise, "number"), models={"line": {"kind": "svm", "kernel": "linear"}})
     model = cohorts.scoped(study, *halves(frame))[0].models["line"]
     assert not model.contributions and model.shuffled.falls["x29"] == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(("privacy", "error"), [("exact", 0), ("guarded", 8)])
+def test_the_flow_counts_what_the_task_and_the_period_set_aside(privacy, error, hospital, tmp_path):
+    settings = {"task": {"name": "bloodstream-infection", "min_age_years": 60}, "period": {"start": "2023-05-01"}}
+    settings["validation"] = {"validation_fraction": 0.3}
+    study = Study.parse(settings | {"models": {"m": "commonest"}, "privacy": privacy, "report": "brief"}, "the study")
+    old = read_cases(study, hospital)
+    everyone = read_cases(Study.parse({"task": {"name": "bloodstream-infection", "min_age_years": 0}}, ""), hospital)
+    run = fedward.simulate(study, 2, data=hospital, out=tmp_path / "run")
+    counts, early = run.results.cases.set_aside, np.sum(old.times < np.datetime64("2023-05-01"))
+    assert counts[Exclusion.YOUNG] == pytest.approx(len(everyone.labels) - len(old.labels), abs=error)
+    assert counts[Exclusion.OUTSIDE_PERIOD] == pytest.approx(early, abs=error) and Exclusion.BEGUN not in counts
+    assert Exclusion.OUTSIDE_PERIOD.replace("'", "&#39;") in run.report.read_text(encoding="utf-8")

@@ -98,7 +98,11 @@ STUDIES = {
         {"models": TWO, "validation": {"folds": 2, "repeats": 2}},
         ["Cross-validated AUROC", "Mean rank", "DeLong"],
     ),
-    "classes": ({"classes": 3, "models": {"steps": {"kind": "two-step", "model": TREES}}}, ["By class", "kappa"]),
+    "classes": (
+        {"classes": 3, "models": {"steps": {"kind": "two-step", "model": TREES}}},
+        ["By class", "kappa", "Decision curve", "Top 50%", "resamples the classes"],
+    ),
+    "network": ({"models": {"net": {"kind": "mlp", "rounds": 1, "negative_sample": 0.5}}}, ["sample of the commonest"]),
     "no test": ({"validation": {"test_fraction": 0}}, ["too few test patients", "SHAP"]),
     "epsilon": ({"privacy": {"epsilon": 20}}, ["epsilon 20", "ROC"]),
     "brief": ({"report": "brief", "threshold": 0.3}, ["The study gives that threshold"]),
