@@ -49,8 +49,8 @@ def clipped_gradient(patients: Rows, layers: Sequence[tuple[Doubles, Doubles]]) 
     """
     squares = sum((np.einsum("ij,ij->i", x, x) + 1) * np.einsum("ij,ij->i", slopes, slopes) for x, slopes in layers)
     lengths = np.bincount(patients, np.sqrt(squares))[patients]
-    kept, parts = np.isfinite(lengths), []  # Weights that overflow on one patient must not show in the total.
-    scales = _ROOM * UNIT / np.maximum(lengths[kept, None], 1)
+    kept = np.isfinite(lengths)  # Weights that overflow on one patient must not show in the total.
+    scales, parts = _ROOM * UNIT / np.maximum(lengths[kept, None], 1), list[Doubles]()
     for x, slopes in layers:
         scaled = scales * slopes[kept]
         parts += [(scaled.T @ (x if kept.all() else x[kept])).ravel(), scaled.sum(axis=0)]

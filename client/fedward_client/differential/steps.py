@@ -51,7 +51,7 @@ def sum_leaves(site: Site, query: PrivateLeaves) -> Ints:
         bins = cast(Trees, model).margins(query.split).bins
         right = (bins[feature] >= low) & (bins[feature] <= high)
         leaves += leaves + (right | (bins[feature] == 0) if missing_right else right)
-    values = np.stack([risks - positive, risks * (1 - risks)]) / np.float32(query.clip)
+    values = np.array([risks - positive, risks * (1 - risks)], np.float32) / np.float32(query.clip)
     return clipped_cells(site.cohort(query.split).patients, leaves.astype(np.uint32), values, query.size // 2).ravel()
 
 
