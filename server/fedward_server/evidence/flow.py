@@ -11,6 +11,9 @@ from fedward_shared.study import Study
 
 def count_flow(study: Study, census: Census) -> Step[Flow]:
     """Under `guarded`, a reason that few patients have cannot be told from noise, and is left out."""
+    if not (study.task or study.period):
+        patients, rows = yield from ask(CountCases())
+        return Flow(patients=patients, rows=rows, set_aside={})
     size = float(census.patient_rows.max())
     (patients, rows), totals = yield from together([ask(CountCases()), ask(CountExclusions(patient_rows=size))])
     fewest = max(study.min_patients, 5) * size if study.privacy == "guarded" else 1
