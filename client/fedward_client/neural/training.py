@@ -29,6 +29,8 @@ from fedward_shared.scores import LARGEST_ADDEND
 if TYPE_CHECKING:
     from fedward_client.neural.loop import Examples, Loop
 
+_BLUR = 2  # Times that of the linear models' sums, which get noise as well.
+
 
 class Trainee:
     """A network in training. Each query brings the weights, so all that this keeps is a cache."""
@@ -110,7 +112,8 @@ class Trainee:
             places = sample[by_column[part]]
             values = design.apply(cohort.matrix, cohort.rows[places])
             if self._site.study.privacy == "guarded" and split == self.start.split:
-                values += blur(self._patient_keys[places], column_keys(design), self.start.patients) * design.sizes
+                shifts = blur(self._patient_keys[places], column_keys(design), self.start.patients)
+                values += _BLUR * shifts * design.sizes
             inputs[by_column[part]] = values
         return Examples(inputs, cohort.labels[sample])
 

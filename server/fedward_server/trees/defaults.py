@@ -11,6 +11,7 @@ from fedward_shared.study import Study
 from fedward_shared.trees.options import BoostedTrees, DecisionTree, RandomForest
 
 _HARMLESS_FITS, _MOST_NOISE = 1.25, 2.5
+_FOREST_NOISE = 1.5  # Its small nodes are far more than boosting's, so one fit is enough to average over.
 _SITES_HELD_OUT = 4  # A guess, since the number of sites is not known here.
 
 
@@ -70,7 +71,8 @@ def _noise(options: Options, study: Study, census: Census) -> float:
     plan, settings = study.validation, len(options.points())
     divisions = 1 + plan.repeats * max(plan.folds - 1, 0) + _SITES_HELD_OUT * plan.leave_site_out
     fits = divisions * settings * (max(plan.inner_folds, 1) if settings > 1 else 1)
-    return round(float(np.clip(np.sqrt(fits / _HARMLESS_FITS), 1, _MOST_NOISE)), 2)
+    least = _FOREST_NOISE if isinstance(options, RandomForest) else 1
+    return round(float(np.clip(np.sqrt(fits / _HARMLESS_FITS), least, _MOST_NOISE)), 2)
 
 
 def _features(study: Study) -> int:
