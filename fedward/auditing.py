@@ -64,7 +64,7 @@ def audit(
     with progress_bars(progress) as advance:
         cases = given_cases(study, sites, data, split)
         results = audit_study(study, some_patients(cases, patients) if patients else cases, guarantee, advance)
-    values = {"audit": results, "rows": summary_rows(results), "verdicts": verdicts(results)}
+    values: dict[str, Any] = {"audit": results, "rows": summary_rows(results), "verdicts": verdicts(results)}
     with replacing(folder) as new:
         new.mkdir()
         (new / RESULTS).write_text(results.model_dump_json(indent=1), encoding="utf-8")

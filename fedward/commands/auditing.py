@@ -57,7 +57,7 @@ def _show(done: auditing.Audit) -> None:
         if level != (level := row.level):
             table.add_row(Text(level.partition(",")[0], "bold"))
         cells = [Text(c.text + "*" * bool(c.is_leak and c.detail), "red" * c.is_leak) for c in row.cells]
-        table.add_row(Text(f"  {row.name}"), *cells or ["refused"])
+        table.add_row(Text(f"  {row.name}"), *cells or [Text("refused")])
         refusals += [f"{row.name}, {level}: {row.model.refused}"] * bool(row.model.refused)
     console.print(table)
     levels = done.results.levels

@@ -1,6 +1,7 @@
 """`fedward audit`, as a researcher runs it."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -33,13 +34,13 @@ def folder(tmp_path_factory):
         },
         "validation": {"folds": 2},
     }
-    (folder / "study.yaml").write_text(yaml.safe_dump(study))
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     return folder
 
 
 @pytest.fixture(scope="module")
 def shown(folder):
-    arguments = "audit study.yaml --data table.csv --sites 3 --epsilon 8 --patients 800 --out found".split()
+    arguments = shlex.split("audit study.yaml --data table.csv --sites 3 --epsilon 8 --patients 800 --out found")
     done = subprocess.run([sys.executable, "-m", "fedward", *arguments], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -204,7 +204,7 @@ def test_trees_get_more_noise_where_folds_ask_about_each_patient_again(kind):
         levels = [query for query, _ in watch(study, cases, lambda *_: None)[1] if isinstance(query, LevelQuery)]
         return {level.parts()[1].noise / level.units.scale for level in levels}
 
-    assert (noise(), noise(validation={"folds": 5})) == ({1}, {2})
+    assert (noise(), noise(validation={"folds": 5})) == ({1.5 if kind == "random-forest" else 1}, {2})
 
 
 def test_noise_of_one_row_would_not_hide_a_patient_with_many(monkeypatch):

@@ -63,7 +63,7 @@ def _layers(fit: list[Seen]) -> tuple[Design, list[Layer]]:
     if isinstance(start, LossSums):
         return start.expansion.design, [_linear(start.expansion, fit)]
     totals = np.array([total for _, total in fit if len(total)], np.float64)
-    model = start if isinstance(start, StartNetwork) else start.fitted
+    model: Any = start if isinstance(start, StartNetwork) else start.fitted
     if hasattr(model, "shape"):
         return model.design, list(_input_layers(model.shape, totals)) if len(totals) else []
     slopes = totals[:, : len(model.classes) * model.design.width]

@@ -46,20 +46,24 @@ Everyone = Callable[[int], tuple[Match, Rows]]  # A candidate's guess beside all
 
 @dataclass
 class Score:
-    """One attack's record. `lucky` are patients who were matched from sums that they are not in, with their weights."""
+    """One attack's record. `matched` has each patient's likeness, and `bar` the best that a made-up patient reached.
+
+    `lucky` are patients who were matched from sums that they are not in, with their weights.
+    """
 
     guesses: int = 0
     closest: float = 0
-    matched: set[int] = field(default_factory=set)
+    bar: float = 0
+    matched: dict[int, float] = field(default_factory=dict)
     lucky: dict[int, float] = field(default_factory=dict)
 
     @property
     def luck(self) -> int:
-        return math.ceil(sum(self.lucky.values()))
+        return max(math.ceil(sum(self.lucky.values())), sum(own <= self.bar for own in self.matched.values()))
 
     @property
     def rebuilt(self) -> set[int]:
-        return set(sorted(self.matched)[self.luck :])
+        return set(sorted(self.matched, key=self.matched.__getitem__)[self.luck :])
 
     @property
     def is_done(self) -> bool:
@@ -70,7 +74,8 @@ class Score:
         likeness = match.likeness(needed)
         self.closest = self.closest if weight else max(self.closest, likeness.max(initial=0))
         for place in np.flatnonzero(likeness >= RIGHT).tolist():
-            if (patient := int(patients[place])) in (self.lucky if weight else self.matched):
+            patient = int(patients[place])
+            if patient in self.lucky if weight else self.matched.get(patient, 0) >= likeness[place]:
                 continue
             (others, who), score = everyone(place), match.scores[place]
             if score - others.scores[who != patient].max(initial=-_LEAD) < max(_LEAD, score / 2):
@@ -78,7 +83,7 @@ class Score:
             if weight:
                 self.lucky[patient] = weight
             else:
-                self.matched.add(patient)
+                self.matched[patient] = likeness[place]
 
 
 class Scores(defaultdict[tuple[str, str, Route], Score]):

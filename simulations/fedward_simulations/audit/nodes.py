@@ -44,7 +44,8 @@ class Sorter:
     def patients(self, first: int) -> Ints:
         """Return how many are in each node from `first` on. These must be the newest."""
         unlabelled = np.zeros_like(self._group.labels)
-        return count_nodes(self._order, self._spans[first:], self._group.patients, unlabelled, 1)[0]
+        counts: Ints = count_nodes(self._order, self._spans[first:], self._group.patients, unlabelled, 1)[0]
+        return counts
 
     def places(self, node: int) -> Rows:
         return self._order[self._spans[node, 0] : self._spans[node, 1]]

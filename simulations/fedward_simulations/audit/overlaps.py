@@ -48,7 +48,11 @@ def _one_patient(sums: list[_Sum]) -> dict[Hashable, Doubles]:
             holders[key].append(number)
     shared = (members @ members.T).astype(np.float64)
     leverages = (np.linalg.pinv(shared, hermitian=True) @ members * members).sum(axis=0)
-    targets, by_holders, found = members[:, np.argsort(-leverages)[:_TARGETS]], defaultdict(list), {}
+    targets, by_holders, found = (
+        members[:, np.argsort(-leverages)[:_TARGETS]],
+        defaultdict(list),
+        dict[Hashable, Doubles](),
+    )
     for key, numbers in holders.items():
         if 2 * len(numbers) > len(sums):
             by_holders[tuple(numbers)].append(key)

@@ -94,4 +94,5 @@ def _mean(first: Products, every: list[Products]) -> Doubles:
         _, ours, theirs = np.intersect1d(keys, column_keys(one.design)[one.columns], return_indices=True)
         sums[np.ix_(ours, ours)] += one.sums[np.ix_(theirs, theirs)] * np.sign(one.sums[-1, -1])
         counts[np.ix_(ours, ours)] += 1
-    return sums / counts.clip(1)
+    mean: Doubles = sums / counts.clip(1)
+    return mean

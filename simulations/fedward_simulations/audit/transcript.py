@@ -47,6 +47,7 @@ def by_fit(seen: list[Seen], *kinds: type) -> list[list[Seen]]:
     """Return the queries of these kinds, a list for each model in each view, the outermost views first."""
     fits: dict[tuple[Any, ...], list[Seen]] = {}
     for one in seen:
+        key = one.query.view, getattr(one.query, "model", None)
         if isinstance(one.query, kinds):
-            fits.setdefault((one.query.view, getattr(one.query, "model", None)), []).append(one)
+            fits.setdefault(key, []).append(one)
     return sorted(fits.values(), key=lambda fit: len(fit[0].query.view))

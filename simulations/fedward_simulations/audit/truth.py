@@ -25,7 +25,7 @@ class Group(NamedTuple):
     patients: Rows
 
     def take(self, chosen: Bools | Ints) -> "Group":
-        return Group(*(values[chosen] for values in self))
+        return Group(self.rows[chosen], self.labels[chosen], self.patients[chosen])
 
     def stays(self) -> tuple[Ints, Ints]:
         """A stay is a patient's rows of one class. Return each stay's first place, and each row's stay."""

@@ -14,6 +14,7 @@ from fedward_simulations.audit.truth import View
 _NEAR, _TELLING = 0.5, 0.75  # In standard deviations. An indicator is near if it rounds to the truth.
 _MOST_ROWS = 20_000
 _GUESSES_AT_ONCE = 256
+_MADE_UP = 5000
 
 
 class Candidates:
@@ -32,6 +33,9 @@ class Candidates:
             self._patients = np.append(self._patients, everyone.patients[first][lengths > 1])
         order = np.argsort(outside := ~np.isin(self._patients, view.group(split).patients), kind="stable")
         self.values, self._patients, self.inside = self.values[order], self._patients[order], int(np.sum(~outside))
+        # A small cohort has too few outsiders to show what so many guesses get by luck. Shuffled columns stand in.
+        drawn = np.random.default_rng(0).integers(len(self.values), size=(_MADE_UP, design.width))
+        self._made_up = np.take_along_axis(self.values, drawn, axis=0)
         self._measured, self._needed = design.levels != MISSING, telling_needed(len(view.matrix))
 
     def judge(self, score: Score, guesses: Doubles | Floats, columns: Ints | None = None) -> None:
@@ -42,11 +46,14 @@ class Candidates:
         columns = np.arange(self.values.shape[1]) if columns is None else columns
         guesses = guesses[(lengths := np.linalg.norm(guesses, axis=1)) > 0] / lengths[lengths > 0, None]
         values, score.guesses = self.values[:, columns], score.guesses + len(guesses)
-        directions = values / np.linalg.norm(values, axis=1, keepdims=True).clip(1e-9)
+        made_up = self._made_up[:, columns]
+        directions, decoys = (own / np.linalg.norm(own, axis=1, keepdims=True).clip(1e-9) for own in (values, made_up))
         others = len(values) - self.inside
         sides = [(0, self.inside, 0.0), (self.inside, len(values), self.inside / max(others, 1))][: 1 + bool(others)]
         for start in range(0, len(guesses), _GUESSES_AT_ONCE):
             some = guesses[start : start + _GUESSES_AT_ONCE].astype(np.float32)
+            luckiest = self._match(columns, some, made_up[np.abs(some @ decoys.T).argmax(axis=1)])
+            score.bar = max(score.bar, luckiest.likeness(self._needed).max())
             for first, end, weight in sides:
                 best = first + np.abs(some @ directions[first:end].T).argmax(axis=1)
                 everyone = partial(self._beside_all, columns, some, values)
