@@ -82,7 +82,7 @@ def _explain(fitted: Fitted, question: Question, typical: Floats, cases: Floats)
         terms = _linear(fitted.expansion, fitted.grid, typical, cases)
         return _through(terms, lambda margins: _from_shares(fitted.risks_at(margins)))
     if isinstance(fitted, SvmModel) and fitted.expansion.kernel == "linear":
-        return _linear(fitted.expansion, np.array(fitted.coefficients), typical, cases)
+        return _linear(fitted.expansion, fitted.grid, typical, cases)
     return _against_typical(fitted, _groups(question), typical, cases)
 
 

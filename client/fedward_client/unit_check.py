@@ -31,7 +31,7 @@ def compare_medians(site: Site, query: TellMedians) -> None:
     for column, median in zip(query.columns.tolist(), query.medians.tolist(), strict=True):
         own = from_keys(keys[slice(*np.searchsorted(keys, [column << KEY_BITS, (column + 1) << KEY_BITS]))])
         if len(own) >= _FEWEST_PATIENTS and median:
-            low, middle, high = np.quantile(own, [0.1, 0.5, 0.9]).tolist()
+            low, middle, high = own[np.array([1, 5, 9]) * len(own) // 10].tolist()
             factor = middle / median
             telling = telling_factor(site.study, names[column])
             if factor > 0 and max(factor, 1 / factor) >= telling and not low <= median <= high:

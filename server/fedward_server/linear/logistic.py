@@ -120,7 +120,7 @@ def _fit_wide(likelihood: Likelihood, job: Job) -> Step[Doubles]:
 
 def _errors(fit: Fit) -> list[list[float]]:
     (classes, width), design = fit.likelihood.shape, fit.likelihood.query.expansion.design
-    change = in_own_units(design.take(fit.likelihood.columns))
+    change = in_own_units(design.take(fit.likelihood.columns), np.eye(width)).T
     blocks = fit.covariance.reshape(classes, width, classes, width)
     return [np.sqrt(np.sum(change @ blocks[k, :, k] * change, axis=1).clip(0)).tolist() for k in range(classes)]
 

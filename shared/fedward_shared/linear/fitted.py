@@ -1,6 +1,7 @@
 """The trained models."""
 
 import math
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -27,12 +28,10 @@ def margins_of(expansion: Expansion, coefficients: Doubles, matrix: Floats, rows
     return margins
 
 
-def in_own_units(design: Design) -> Doubles:
-    """Return the matrix that turns a row of coefficients into those of unscaled columns."""
-    scales = design.scales.astype(np.float64) * design.sizes
-    change = np.diag([*(1 / scales), 1])
-    change[-1, :-1] = -design.centres / scales
-    return change
+def in_own_units(design: Design, grid: Doubles) -> Doubles:
+    """Turn each row of coefficients into those of unscaled columns."""
+    slopes = grid[:, :-1] / (design.scales.astype(np.float64) * design.sizes)
+    return np.column_stack([slopes, grid[:, -1] - slopes @ design.centres])
 
 
 class LogisticModel(Fitted):
@@ -57,7 +56,7 @@ class LogisticModel(Fitted):
     def expansion(self) -> Expansion:
         return Expansion.model_construct(design=self.design)
 
-    @property
+    @cached_property
     def grid(self) -> Doubles:
         return np.reshape(self.coefficients, (len(self.classes), self.design.width + 1))
 
@@ -73,7 +72,7 @@ class LogisticModel(Fitted):
 
     def facts(self, layout: Table) -> dict[str, Any]:
         features, ratios, intercepts = list(layout.features), [], []
-        for i, coefficients in enumerate((self.grid @ in_own_units(self.design).T).tolist()):
+        for i, coefficients in enumerate(in_own_units(self.design, self.grid).tolist()):
             errors = self.errors[i] if self.errors else [None] * len(coefficients)
             name = layout.class_names[self.classes[i]]
             *terms, intercept = (
@@ -113,8 +112,12 @@ class SvmModel(Fitted):
     expansion: Expansion
     coefficients: Grid
 
+    @cached_property
+    def grid(self) -> Doubles:
+        return np.array(self.coefficients)
+
     def risks(self, matrix: Floats, rows: Rows) -> Floats:
-        return logistic(margins_of(self.expansion, np.array(self.coefficients), matrix, rows)).astype(np.float32)
+        return logistic(margins_of(self.expansion, self.grid, matrix, rows)).astype(np.float32)
 
     def facts(self, layout: Table) -> dict[str, Any]:
         gamma = {} if self.expansion.kernel == "linear" else {"gamma": self.expansion.gamma}
