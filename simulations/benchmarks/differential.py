@@ -29,7 +29,7 @@ def figures(study: Study, sites: dict[str, Cases]) -> tuple[float, float]:
 def curve(title: str, study: Study, sites: dict[str, Cases], seeds: int) -> None:
     for kind in ("boosted-trees", "logistic", "mlp"):
         for privacy in ({"epsilon": 1}, {"epsilon": 3}, {"epsilon": 8}, "guarded"):
-            given = {"table": study.table, "models": {"model": kind}, "privacy": privacy}
+            given = {"table": study.table, "models": {"model": kind}, "privacy": privacy, "report": "brief"}
             found = [figures(Study.parse(given | {"seed": seed}, title), sites) for seed in range(seeds)]
             auroc, ratio = np.mean(found, axis=0)
             print(f"{title} {kind:14} {privacy!s:15} AUROC {auroc:.3f} (seed 0 {found[0][0]:.3f}) risk {ratio:.2f}")
