@@ -82,7 +82,8 @@ class Check:
             warnings.append(f"{sum(missed):,} rows with an unknown drug may be antibacterials. Map them under `names`.")
         if strange := sum(audit.unknown.get("organism", {}).values()):
             warnings.append(
-                f"{strange:,} rows with an unknown organism give no label. Map them, to null for no growth."
+                f"{strange:,} rows with an unknown organism give no label. Map each under `names` to an organism, "
+                "a Gram stain, `no growth`, `pending` or `cancelled`."
             )
         tables = [name for name in SCHEMAS if name in audit.read]
         return cls(

@@ -170,7 +170,8 @@ def _doses(rows: Rows) -> Columns:
 
 def _isolates(rows: Rows, *required: str) -> Columns:
     columns, status, (texts, places) = _fact(rows, *required), rows.status(), rows.texts("organism")
-    (organism, unknown), state = rows.names("organism"), np.array([no_result(text) or "" for text in texts])[places]
+    organism, unknown = rows.names("organism")
+    state = np.array([no_result(rows.reader.names.report(text)) or "" for text in texts])[places]
     rows.note(unknown, "with an unknown organism, which is neither growth nor none until it is mapped")
     pending = (state == "pending") | (status("preliminary") & _null(organism) & ~unknown)
     return (
@@ -199,9 +200,10 @@ def _cultures(rows: Rows) -> Columns:
         named = rows.reader.names.of
         return _each(rows, "organism", lambda text: getattr(ORGANISMS.get(named("organism", text) or ""), name, None))
 
+    described = _each(rows, "organism", lambda text: described_stain(rows.reader.names.report(text)))
     return columns | {
         "specimen": _optional(rows, "specimen", OTHER),
-        "gram": pc.if_else(pc.equal(columns["organism"], OTHER), _each(rows, "organism", described_stain), None),
+        "gram": pc.if_else(pc.equal(columns["organism"], OTHER), described, None),
         "stain": trait("gram"),
         "genus": trait("genus"),
         "silent": _null(_each(rows, "organism", _filled)) & ~columns["stated"],

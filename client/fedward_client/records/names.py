@@ -27,7 +27,7 @@ _MARKERS = ("esbl", "cre", "cpe", "cpo", "carbapenemase", "mrgn", "afb")
 # It must come first, since in "Gram positive cocci, identification pending" something grew.
 _NO_RESULT = re.compile(
     r"((test|culture|results?|specimen|sample|order|befund) )?((?P<pending>pending|in progress|to follow|folgt"
-    r"|ngtd|(no growth|negative) (to date|so far|yet))"
+    r"|in (be)?arbeit(ung)?|ausstehend|em andamento|ngtd|(no growth|negative) (to date|so far|yet))"
     r"|(?P<withdrawn>cancell?ed|rejected|not (done|performed|processed)|storniert|cancelado))\b.*"
 )
 _STAIN = re.compile(r"\b(?:gram ?|g(?=[pn][rcb]\b))(p|n)(?:os|eg|[rcb]\b)")
@@ -158,6 +158,7 @@ class Names:
 
     def __init__(self, source: Source) -> None:
         self._own: dict[tuple[str, str], str | None] = {}
+        self._reworded = {local.casefold(): name for local, name in source.names.get("organism", {}).items() if name}
         problems = []
         for column, names in source.names.items():
             for local, name in names.items():
@@ -176,6 +177,10 @@ class Names:
             blank = text.casefold() in MISSING
             self._seen[column, text] = self.own(column, text, None if blank else _SHARED[column](text))
         return self._seen[column, text]
+
+    def report(self, text: str) -> str:
+        """Return an organism's cell in the words that it is mapped to, which may be `pending` or a Gram stain."""
+        return self._reworded.get(text.casefold(), text)
 
     def own(self, column: str, text: str, otherwise: str | None) -> str | None:
         return self._own.get((column, text.casefold()), otherwise)

@@ -91,6 +91,18 @@ REPORTS = {
 }
 
 
+def test_a_local_report_that_is_mapped_reads_as_the_words_it_is_mapped_to(tmp_path):
+    meant = {"läuft": "pending", "verworfen": "cancelled", "GNS": "Gram negative rods", "leer": "no growth"}
+
+    def cultures(folder, reports):
+        rows = [f"{i},{NOON},{day(11)},blood,{report}" for i, report in enumerate(reports)]
+        text = "\n".join(["patient,time,known,specimen,organism", *rows])
+        return read_site(tmp_path / folder, {"names": {"organism": meant}}, cultures=text)[0].cultures
+
+    assert cultures("local", meant) == cultures("shared", meant.values())
+    assert column(cultures("local", meant), "organism") == ["unknown", "other", None]
+
+
 def test_a_culture_is_seen_as_it_was_reported(tmp_path):
     rows = [
         f"{name},{NOON},{day(11 + i)},blood,{report}"
