@@ -26,7 +26,7 @@ def audit(
     patients: Annotated[int | None, Option(metavar="N", help="Audit a random sample of so many patients.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Measure what the coordinator's sums and the models give away, under each privacy level."""
+    """Measure what sums and models give away at each privacy level."""
     members = given_sites(site, sites)
     done = auditing.audit(
         study,

@@ -26,7 +26,7 @@ def worklist(
     ] = bedside.STALE_HOURS,
     overwrite: Overwrite = False,
 ) -> None:
-    """Rank the patients who are eligible now, as a page and a CSV file."""
+    """Rank the eligible patients, as a page and a CSV file."""
     made = bedside.worklist(model, data, at=at, sample=sample, out=out, stale_hours=stale_hours, overwrite=overwrite)
     print(f"Wrote {made.patients:,} patients to {made.page} and {made.sheet}.")
     if not made.reads_back:
@@ -43,7 +43,7 @@ def report(
     name: Annotated[str | None, Option("--name", metavar="NAME", help="The site's name in the run.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Does joining help this hospital? Train its own and a personalised model, and compare them with the run's."""
+    """Write this site's own report, on whether joining helps it."""
     made = own_reports.report(run, data, out=out, name=name, overwrite=overwrite)
     for outcome, verdict in made.results.verdicts.items():
         print(f"{outcome}: {verdict}.")

@@ -68,7 +68,7 @@ def run(
     wait: Wait = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, and replace what is at --out.")] = False,
 ) -> None:
-    """Wait for the sites to approve a study, train it, and send them the results."""
+    """Train a study once the sites approve, and send them the results."""
     from fedward.terminal import show_run
 
     with _display() as show:

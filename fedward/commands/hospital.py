@@ -31,7 +31,7 @@ def init(
     name: Annotated[str, Option("--name", metavar="NAME", help="The site's name in the federation.")],
     data: Annotated[Path, Option("--data", metavar="DATA", help="Its table, or its site folder.")],
 ) -> None:
-    """Make the hospital's key, its settings, and a request to send to the coordinator."""
+    """Make the site's key, its settings, and its request to join."""
     _ask_to_send(folder, site.init(folder, name=name, data=data))
     print(f"The site's policy is in {folder / 'site.yaml'}.")
 
@@ -58,7 +58,7 @@ def join(folder: Folder, answer: Annotated[Path, Argument(help="The file from `c
 
 @app.command()
 def run(folder: Folder) -> None:
-    """Dial the coordinator and take part in approved studies, until stopped."""
+    """Dial the coordinator, and take part in approved studies."""
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())

@@ -24,7 +24,7 @@ def sweep(
     dask: Annotated[str | None, Option(metavar="ADDRESS", help="Run the cells on this Dask scheduler.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, without the cells at --out.")] = False,
 ) -> None:
-    """Compare pooled, single-site and federated models as the sites differ."""
+    """Compare federated, pooled and local models as sites differ."""
     done = laboratory.sweep(file, out=out, data=data, jobs=jobs, dask=dask, overwrite=overwrite, progress=True)
     table = Table("Model", "Arm", "Privacy", "Mean AUROC", "Lowest", "Within a site", box=None)
     for names, own in done.summary.groupby(["model", "arm", "privacy"], sort=False):
@@ -34,6 +34,8 @@ def sweep(
     if len(problems) == len(done.table):
         raise FedwardError(f"{file}: no arm could run.", *problems.unique()[:5])
     Console().print(table)
+    if (done.table["arm"] == "personalised").any():
+        print("Judge personalised models within a site. Across sites, their AUROC also gains from each site's rate.")
     if len(problems):
         print(f"{len(problems):,} of {len(done.table):,} rows could not run. The report says why.")
     print(f"Cells: {done.cells:,}, of which {done.reused:,} were already finished.\nReport: {done.report}")

@@ -28,7 +28,7 @@ def demo(
     task: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(api.DEMO_PATIENTS)}.")] = "sepsis-warning",
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a federation of invented hospitals, and write its report."""
+    """Train at three invented hospitals, and write the report."""
     from fedward.terminal import show_run
 
     show_run(api.demo(out, task=task, overwrite=overwrite, progress=True))
@@ -95,7 +95,7 @@ def evaluate(
     until: Annotated[str | None, Option(metavar="DATE", help="The last day whose cases count.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write the report for a model that was trained elsewhere or earlier."""
+    """Test a model that was trained elsewhere or earlier."""
     from fedward.terminal import show_run
 
     show_run(

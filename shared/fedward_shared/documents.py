@@ -161,6 +161,6 @@ class Section(BaseModel):
             raise FedwardError(f"{path}: the file is empty. Write its `key: value` lines, and save it.")
         return cls.parse(data, str(path))
 
-    def to_yaml(self) -> str:
-        data = self.model_dump(mode="json", exclude_none=True)
+    def to_yaml(self, include: Any = None) -> str:
+        data = self.model_dump(mode="json", exclude_none=True, include=include)
         return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)

@@ -65,7 +65,10 @@ _HEADERS = {
     "value": ["(result|numeric)?value|wert|valor", "result|ergebnis|resultado|valuenum"],
     "unit": ["(result|value)?(units?|uom)|einheit|unidade"],
     "status": ["(result)?status"],
-    "drug": ["(drug|medication|antibiotic|ab|agent)(name)?|medikament|wirkstoff|antibiotikum"],
+    "drug": [
+        "(drug|medication|antibiotic|ab|agent)(name)?|medikament|wirkstoff|antibiotikum",
+        "(medicine|product|substance)(name)?|praparat|arzneimittel|medicamento",
+    ],
     "route": ["route|applikation|via"],
     "dose": ["dose|dosis"],
     "dose_unit": ["doseunit|dosiseinheit", "unit|einheit"],
@@ -102,7 +105,11 @@ _KINDS = {
     "emergency": "ed|emergency",
     "ward": "transfers?|wards?|movements?|bewegungen",
 }
-_UNLESS = {"stays": {"drug", "value", "procedure"}, "prescriptions": {"organism", "given", "decision"}}
+_DRUG_FILES = "medi[ck]a|drug|prescri|verordn|antibio|(^|_)(rx|meds|orders?)(_|$)"
+_UNLESS = {
+    "stays": {"drug", "route", "dose", "prescription", "value", "procedure"},
+    "prescriptions": {"organism", "given", "decision"},
+}
 _SETTINGS = """
 # Where times without a zone were written. Without it they are read as they stand, and clock changes go unseen.
 # time_zone: Europe/Vienna
@@ -178,6 +185,8 @@ def _guessed(export: Path, stage: Stage) -> list[str]:
             inputs.append(f"  {comment(f'Not used, since its first line seems to be a row, not a header: {pattern}')}")
             continue
         roles = _roles(columns)
+        if "drug" not in roles and re.search(_DRUG_FILES, name):
+            roles.pop("end", None)  # Or its starts and ends would pass for stays.
         for kind, names in _KINDS.items():
             if re.search(f"(^|_)({names})(_|stays?|$)", name):
                 roles.setdefault("kind", literal(kind))
