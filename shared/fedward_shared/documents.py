@@ -131,6 +131,8 @@ class Section(BaseModel):
             text = "this key is needed. Add it."
         elif problem["type"] in ("model_type", "dict_type"):
             text = "expected `key: value` pairs here."
+        elif problem["type"].endswith("_type") and problem["input"] is None:
+            text = "it has no value. Give one, or remove the key."
         else:
             text = _sentence(problem)
         return PydanticCustomError("explained", "{text}", {"text": text})
