@@ -27,12 +27,13 @@ from fedward_shared.vocabulary.concepts import CONCEPTS
 from fedward_shared.vocabulary.spelling import words
 
 _WHEN = "(date)?(time|date|dt|ts|at|on|am|datum|zeit(punkt)?)?"
+_OF = "(hosp(ital)?|order|specime?n)?"
 # For each column of a table, the headers that may hold it, likeliest first, in lower case and without spaces.
 _HEADERS = {
     "patient": ["(patient|pat|subject|person|paciente)(en)?(id|nr|no|number|key)?|mrn|pid", "id"],
     "time": [
-        f"(chart|collect(ed|ion)?|drawn?|sampled?|taken|measured|observ(ed|ation)|obs|event|entnahme|abnahme){_WHEN}",
-        f"(start(ed)?|begin|admit(ted)?|admission|aufnahme|written|note|diagnosis|review(ed)?|beginn){_WHEN}",
+        f"{_OF}(chart|collect(ed|ion)?|drawn?|sampled?|taken|measured|observ(ed|ation)|obs|event|(ent|ab)nahme){_WHEN}",
+        f"{_OF}(start(ed)?|beginn?|admit(ted)?|adm(ission|sn)|aufnahme|written|note|diagnosis|review(ed)?){_WHEN}",
         "(date)?time(stamp)?|zeit(punkt)?|date|datum|when|datahora|from|von|intime",
         f"(recorded|charted|performed){_WHEN}",
     ],
@@ -42,10 +43,10 @@ _HEADERS = {
     ],
     # Only a prescription is known from its order. A result is not.
     "ordered": [f"ordered{_WHEN}|order(date|time|dt)+"],
-    "end": [f"(end|stop(ped)?|disch(arged?)?|entlassung|ende){_WHEN}|until|to|bis|outtime"],
+    "end": [f"{_OF}(end|stop(ped)?|disch(arged?)?|entlassung|ende){_WHEN}|until|to|bis|outtime"],
     "planned_end": ["(planned|intended|geplantes)(end|stop|ende)(date|time)*"],
     "stay": ["(stay|hadm|admission|encounter|visit|fall)(id|nr|no|number)|stay|encounter"],
-    "ward": ["ward|careunit|station|department"],
+    "ward": ["(ward|careunit|station|department)(name)?"],
     "bed": ["bed(no|nr|number)?|bett|leito"],
     "given": [f"(given|administered|admin|gabe){_WHEN}"],
     "prescription": ["(prescription|order|rx|verordnungs?)(id|nr|no|number)|prescription"],
@@ -58,12 +59,12 @@ _HEADERS = {
     "age": ["age(years)?|alter|idade"],
     "code": [
         "(test|item|lab|analyte?|loinc|parameter)?(code|id)(?<!^id)|loinc|kurzel",
-        "(test|analyte?|parameter|item)(name)?",
+        "(test|analyte?|parameter|item|component)(name)?",
         "label|description|bezeichnung",
     ],
     "label": ["label|description|(test|item|analyte?|parameter)name|bezeichnung"],
-    "value": ["(result|numeric)?value|wert|valor", "result|ergebnis|resultado|valuenum"],
-    "unit": ["(result|value)?(units?|uom)|einheit|unidade"],
+    "value": ["(result|numeric|ord)?value|wert|valor", "result|ergebnis|resultado|valuenum"],
+    "unit": ["(result|value|reference)?(units?|uom)|einheit|unidade"],
     "status": ["(result)?status"],
     "drug": [
         "(drug|medication|antibiotic|ab|agent)(name)?|medikament|wirkstoff|antibiotikum",
@@ -105,9 +106,10 @@ _KINDS = {
     "emergency": "ed|emergency",
     "ward": "transfers?|wards?|movements?|bewegungen",
 }
-_DRUG_FILES = "medi[ck]a|drug|prescri|verordn|antibio|(^|_)(rx|meds|orders?)(_|$)"
+# Lines, isolation and much else have a start and an end too, so a file's name or those headers must speak of a stay.
+_STAY = r"(?i)adm(it|iss|sn)|disch|stay|encounter|visit|intime|\badt\b|aufnahme|aufenthalt|\bf.lle?\b|internac"
 _UNLESS = {
-    "stays": {"drug", "route", "dose", "prescription", "value", "procedure"},
+    "stays": {"drug", "value", "procedure"},
     "prescriptions": {"organism", "given", "decision"},
 }
 _SETTINGS = """
@@ -185,8 +187,6 @@ def _guessed(export: Path, stage: Stage) -> list[str]:
             inputs.append(f"  {comment(f'Not used, since its first line seems to be a row, not a header: {pattern}')}")
             continue
         roles = _roles(columns)
-        if "drug" not in roles and re.search(_DRUG_FILES, name):
-            roles.pop("end", None)  # Or its starts and ends would pass for stays.
         for kind, names in _KINDS.items():
             if re.search(f"(^|_)({names})(_|stays?|$)", name):
                 roles.setdefault("kind", literal(kind))
@@ -242,6 +242,8 @@ def _queries(view: str, roles: dict[str, str], columns: Sequence[str], codes: di
         marked = set(marks.split()) <= set(roles) if marks else set(others.split()) & set(roles)
         if marked and not _UNLESS.get(table, set()) & set(roles):
             queries[table] = f"{select('patient', *marks.split(), *others.split())} FROM {identifier(view)}"
+    if "stays" in queries and not ({"kind", "ward"} & set(roles) or re.search(_STAY, f"{view} {roles['time']}")):
+        del queries["stays"]
     if "susceptibilities" in queries:
         queries["susceptibilities"] += f" WHERE {roles['drug']} IS NOT NULL"
     spare = [name for name in columns if identifier(name) not in roles.values() and name.isprintable()]

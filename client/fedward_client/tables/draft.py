@@ -99,7 +99,7 @@ class _Profile:
         if self.names_patients or self.names_records or self.words & _PERSONAL:
             raise FedwardError("it looks like an identifier")
         if all(_DATE.fullmatch(text) for text in self.counts):
-            raise FedwardError("it holds dates or times")
+            raise FedwardError("it holds dates or times. If it is when each case happened, name it as `time`")
         if len(self.numbers) == len(self.counts) and not self.counts.keys() & {"true", "false", "True", "False"}:
             two_codes = len(self.counts) == 2 and set(self.numbers.values()) == {1, 2}
             coded = self.whole and len(self.counts) <= _MOST_CODES and (two_codes or self.words & _CODED)

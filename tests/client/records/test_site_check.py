@@ -154,8 +154,8 @@ def test_a_draft_for_an_unknown_export_can_be_read_as_it_stands(tmp_path):
         "labs_2023.csv": "PatID;Datum;Zeit;Test Code;Wert;Einheit\n1;31.12.2023;08:00;crp;7,5;mg/dl",
         "labs_2024.csv": "PatID;Datum;Zeit;Test Code;Wert;Einheit\n1;10.01.2024;13:00;crp;1,5;mg/dl",
         "vitals.tsv": f'PatID\tCharted at\ttime\tPulse\tTemp\tO\'Brien "x"\n1\t\t{NOON}\t80\t38\ta',
-        "medication.csv": f"PatID,Drug,Start,Stop\n1,Ceftriaxone,{NOON},2024-01-11 12:00",
-        "Medikation_alt.csv": f"PatID,Artikel,Beginn,Ende\n1,Ceftriaxon,{NOON},2024-01-11 12:00",
+        "medication.csv": f"PatID,Drug,ORDER_START_TIME,ORDER_END_TIME\n1,Ceftriaxone,{NOON},2024-01-11 12:00",
+        "lines.csv": f"PatID,Device,Start,End\n1,CVC,{NOON},2024-01-11 12:00",
         "beds.csv": "bed,floor\n1,2",
     }
     for name, text in files.items():
