@@ -208,6 +208,7 @@ def test_invented_hospitals_differ_only_in_the_dials_that_are_given():
         ({"models": ["tres"]}, "give a `kind`"),
         ({"hospitals": {"a": {}}}, "invents its own data"),
         ({"study": "absent.yaml"}, "no such file"),
+        ({"models": ["logistic"], "arms": ["flower-cyclic"]}, "only boosted trees"),
     ],
 )
 def test_a_bad_plan_is_refused_before_anything_is_written(tmp_path, change, said):

@@ -33,11 +33,10 @@ from fedward_simulations.own.personalisation import personalise
 from fedward_simulations.simulation import federate
 from fedward_simulations.sweeps.cells import Cell
 from fedward_simulations.sweeps.differences import differences
-from fedward_simulations.sweeps.plan import Arm
+from fedward_simulations.sweeps.plan import FLOWER
 from fedward_simulations.sweeps.rows import CellResults, Differences, Figures
 
 log = logging.getLogger(__name__)
-_FLOWER: dict[Arm, Method] = {"flower-bagging": "bagging", "flower-cyclic": "cyclic"}
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -93,7 +92,7 @@ class _Contest:
             for arm, train in ("federated", self._federated), ("personalised", self._personalised):
                 if arm in arms:
                     yield {"arm": arm, "privacy": str(level)}, partial(train, consortium, level)
-        for arm, method in _FLOWER.items():
+        for arm, method in FLOWER.items():
             if arm in arms and isinstance(options, BoostedTrees):
                 yield {"arm": arm}, partial(_flower, consortium, options, method)
         for name, site in consortium.sites.items():

@@ -13,10 +13,12 @@ from fedward_shared.kinds import ExistingModel
 from fedward_shared.query import MAX_SITES
 from fedward_shared.study import Study
 from fedward_shared.table import Text
+from fedward_shared.trees.options import BoostedTrees
 from fedward_simulations.synthetic.dials import Dials, site_dials
 
 Arm = Literal["federated", "personalised", "pooled", "alone", "flower-bagging", "flower-cyclic"]
 ARMS: tuple[Arm, ...] = get_args(Arm)
+FLOWER: dict[Arm, Literal["bagging", "cyclic"]] = {"flower-bagging": "bagging", "flower-cyclic": "cyclic"}
 
 
 class _Typed(Section):
@@ -101,6 +103,8 @@ class Plan(Section):
             with problems.at(source):
                 if isinstance(options, ExistingModel) or not options.federated:
                     raise FedwardError(f"models.{name}: a sweep trains federated kinds only. List those as `models`.")
+                if set(self.arms) <= set(FLOWER) and not isinstance(options, BoostedTrees):
+                    raise FedwardError(f"models.{name}: Flower's arms train only boosted trees. Add another arm.")
                 studies[name] = Study.parse(typed | {"models": {name: options}, "validation": validation}, "")
         problems.raise_any()
         return studies
