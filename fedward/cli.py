@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -17,9 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks show local variables, which can be records.
 )
 
-site = typer.Typer(
-    help="For a hospital: check its export, take part in a federation, and use a model.", no_args_is_help=True
-)
+site = typer.Typer(help="For a hospital: its export, the federation and the worklist.", no_args_is_help=True)
 site.add_typer(hospital.app)
 site.add_typer(exports.app)
 site.add_typer(bedside.app)
@@ -29,6 +28,21 @@ app.add_typer(laboratory.app)
 app.add_typer(auditing.app)
 app.add_typer(site, name="site")
 app.add_typer(coordinator.app, name="coordinator", help="For the coordinator of a federation.", no_args_is_help=True)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fedward {version('fedward')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the release and exit.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

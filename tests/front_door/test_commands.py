@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -89,6 +90,10 @@ def test_every_sites_problems_are_listed_at_once_without_a_patients_value(comman
 )
 def test_misuse_exits_with_2(command, words, cause):
     assert cause in command(words, 2)
+
+
+def test_the_release_is_shown(command):
+    assert command("--version") == f"fedward {version('fedward')}\n"
 
 
 def test_help_imports_no_heavy_library():
