@@ -6,6 +6,7 @@ Numba compiles a kernel for each mix of array types that it meets, so only real 
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ def use_tables(work: Path) -> None:
     table = table.assign(d=table["a"].astype(np.float32), y=random.random(len(table)) < table["a"])
     features = dict.fromkeys("abcd", "number")
     layout = {"label": "y", "positive": "True", "features": features, "sequence": {"ab": ["a", "b"]}}
-    studies = {
+    studies: dict[str, dict[str, Any]] = {
         "guarded": {"models": FEDERATED | {"dtw": {"kind": "knn-dtw", "max_rows": 100}}},
         "exact": {"models": FEDERATED, "privacy": "exact", "preparation": {"anomaly_score": True}},
         "private": {"models": {"trees": TREES, "logistic": "logistic"}, "privacy": {"epsilon": 3, "delta": 1e-6}},

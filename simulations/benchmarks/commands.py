@@ -113,11 +113,12 @@ def tasks() -> None:
 
 
 def commands() -> None:
-    """The other commands, and their twins. A table has 4,000 rows, and a hospital 2,000 patients"""
-    folder, site = table(Shape()), hospitals()[0]
-    study, rows, run, task = folder / "study.yaml", folder / "all.csv", folder / "run", "bloodstream-infection"
-    measure(train(Shape(), m="boosted-trees"))
-    measure(pose(task))
+    """The other commands, and their twins. 30 trees on 4,000 rows, or a hospital of 2,000 patients"""
+    folder, site, task = table(Shape()), hospitals()[0], "bloodstream-infection"
+    (study, tables), rows, run = study_of(Shape(), m=TREES | {"trees": 30}), folder / "all.csv", folder / "run"
+    measure(simulate(study, tables, run))
+    if not Path(task).exists():
+        measure(pose(task))
     Path("sweep.yaml").write_text(f"study: {study}\nsplits: [iid]\nsites: [3]\nseeds: [0]", encoding="utf-8")
     divided = {"data": rows, "sites": 3}
     calls: list[tuple[str, list[Any], dict[str, Any]]] = [
@@ -128,7 +129,7 @@ def commands() -> None:
         ("evaluate", [run, rows], {"out": "evaluated"}),
         ("sweep", ["sweep.yaml"], {"data": rows, "out": "swept"}),
         ("audit", [study], divided | {"out": "audited", "patients": 500}),
-        ("site report", [run, folder / "site0.parquet"], {"out": "own"}),
+        ("site report", [run, tables[0]], {"out": "own"}),
         ("site draft", [site], {"out": "drafted"}),
         ("site check", [site], {}),
         ("site worklist", [task, site], {"at": AT, "out": "list.csv"}),
@@ -140,10 +141,10 @@ def commands() -> None:
         show(name + " --explain" * ("explain" in options), [*FEDWARD, *name.split(), *arguments, *words])
         twin = f"fedward.{name.replace(' ', '.')}"
         show(f"  {twin}()", [sys.executable, "-c", f"import fedward; {twin}(*{arguments}, **{options})"])
-    more, fewer = ([*FEDWARD, "synth", f"s{n}", "--sites", "1", "--patients", str(n)] for n in (20_000, 2000))
-    show("synth, 20,000 patients", more, tenth=fewer)
-    more, fewer = ([*FEDWARD, "site", "check", next(Path(f"s{n}").glob("*/"))] for n in (20_000, 2000))
-    show("site check, 20,000 patients", more, tenth=fewer)
+    more, fewer = ([*FEDWARD, "synth", f"s{n}", "--sites", "1", "--patients", str(n)] for n in (10_000, 1000))
+    show("synth, 10,000 patients", more, tenth=fewer)
+    more, fewer = ([*FEDWARD, "site", "check", str(next(Path(f"s{n}").glob("*/")))] for n in (10_000, 1000))
+    show("site check, 10,000 patients", more, tenth=fewer)
 
 
 def main() -> None:

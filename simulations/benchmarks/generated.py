@@ -26,7 +26,7 @@ def write_study(shape: Shape, folder: Path) -> None:
     margins = numbers[:, :_TELLING] @ random.normal(0, 0.5, (_TELLING, shape.classes))
     numbers[random.random(numbers.shape, np.float32) < 0.1] = np.nan
     frame = pd.DataFrame(numbers.round(3)).add_prefix("x")
-    features: dict[str, Any] = dict.fromkeys(frame, "number")
+    features: dict[str, Any] = dict.fromkeys(frame.columns, "number")
     names = np.array([f"k{k}" for k in range(shape.categories)])
     for j in range(5):
         codes = random.integers(shape.categories, size=shape.rows)
@@ -34,7 +34,7 @@ def write_study(shape: Shape, folder: Path) -> None:
         frame[f"c{j}"], features[f"c{j}"] = names[codes], names.tolist()
     margins[:, 0] += 2
     frame = frame.assign(id=np.arange(shape.rows), y=(margins + random.gumbel(size=margins.shape)).argmax(axis=1))
-    table = {"patient": "id", "label": "y", "features": features}
+    table: dict[str, Any] = {"patient": "id", "label": "y", "features": features}
     table |= {"positive": 1} if shape.classes == 2 else {"classes": list(range(shape.classes))}
     table["sequence"] = {name: [f"x{_STEPS * i + step}" for step in range(_STEPS)] for i, name in enumerate("ab")}
     folder.mkdir()

@@ -3,7 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
+
+ROOT = Path(__file__).parents[2]
 PROGRAM = """
 import sys
 import numpy as np
@@ -26,3 +30,11 @@ def test_a_kernel_is_compiled_once_and_loaded_without_the_compiler(tmp_path):
         done = run("more")
         assert done.stdout.splitlines() == ["[[2, 4, 4, 4]]", "1 False"]
         assert "ValueError: these splits are not a tree" in done.stderr
+
+
+@pytest.mark.long
+def test_the_image_is_built_with_every_kernel_compiled(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, ROOT / "deploy/warm.py"], env=environment, check=True)
+    sources = [path for side in ("shared", "client", "server", "simulations") for path in (ROOT / side).rglob("*.py")]
+    assert len(list(tmp_path.rglob("*.nbi"))) == sum(path.read_text("utf-8").count("@kernel\n") for path in sources)

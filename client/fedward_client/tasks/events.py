@@ -107,7 +107,17 @@ def _places(patients: Patients, times: Ints, asked_patients: Patients, asked_tim
     low, high = 0, 0
     for i in range(len(places)):
         if i == 0 or asked_patients[i] != asked_patients[i - 1]:
-            low = int(np.searchsorted(patients, asked_patients[i], side="left"))
-            high = int(np.searchsorted(patients, asked_patients[i], side="right"))
-        places[i] = low + np.searchsorted(times[low:high], asked_times[i])
+            low = _count_under(patients, int(asked_patients[i]))
+            high = _count_under(patients, int(asked_patients[i]) + 1)
+        places[i] = low + _count_under(times[low:high], asked_times[i])
     return places
+
+
+@kernel
+def _count_under(rising: Patients | Ints, value: int) -> int:
+    """`np.searchsorted`, which Numba takes over half a second to compile."""
+    low, high = 0, len(rising)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if rising[middle] < value else (low, middle)
+    return low
