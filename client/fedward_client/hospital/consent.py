@@ -156,7 +156,8 @@ def _risks(proposal: Proposal, approved: Iterable[Proposal]) -> Iterator[str]:
     )
     yield (
         "The approval also covers later runs of this study on newer records, until `fedward site withdraw`. The "
-        "difference between two runs shows the totals of the patients added in between, however few they are."
+        "difference between two runs shows the totals of the patients added in between. Under `guarded`, where those "
+        "are few, this site leaves some others out at random to hide them."
     )
     for earlier in approved:
         if earlier.study.layout == study.layout and len(different := names ^ set(earlier.roster)) == 1:

@@ -14,6 +14,7 @@ from fedward_client.differential.account import Account
 from fedward_client.gate import Gate, Identity
 from fedward_client.hospital.folder import Hospital
 from fedward_client.hospital.ledger import Ledger
+from fedward_client.hospital.reruns import apart_from_earlier
 from fedward_client.hospital.scope import Scope
 from fedward_client.site import Site
 from fedward_shared.errors import FedwardError
@@ -37,6 +38,9 @@ def open_gate(hospital: Hospital, proposal: Proposal, ledger: Ledger) -> Gate:
     for note in notes:
         log.warning("%s", note)
     site = Site(study, cases, settings.name)
+    with _refusing(Refusal.DISK, OSError):
+        apart = apart_from_earlier(site, hospital.folder / "answered" / proposal.digest(), identity.noise_secret)
+    site = site if apart is cases else Site(study, apart, settings.name)
     patients = len(site.cohort("test").starts) + study.trains * len(site.cohort("development").starts)
     if patients < settings.policy.min_patients:  # The other sites could subtract their way down to so few.
         raise RefusedError(Refusal.FEW, "The site has fewer patients for this study than policy.min_patients.")
