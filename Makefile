@@ -24,7 +24,7 @@ wheel-demo: .venv/installed
 	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
 	$(BIN)/python -m build --wheel --outdir "$$work" .; \
 	$(PYTHON) -m venv "$$work/venv"; \
-	"$$work/venv/bin/pip" install --quiet --constraint constraints.txt "$$work"/*.whl; \
+	"$$work/venv/bin/pip" install --quiet "$$work"/*.whl; \
 	cd "$$work"; venv/bin/fedward demo --out run; test -s run/report.html
 
 # Pins what pyproject.toml allows, for every platform and Python. Pins that still fit are kept.
