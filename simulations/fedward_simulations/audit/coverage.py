@@ -15,7 +15,7 @@ _TYPES: dict[Coverage, str] = {
     # Counts of patients and labels, and sums of losses and risks. No attack is made on these.
     "holds no feature": """count-patients count-classes count-stays count-label-sources count-agreement count-cases
         log-loss network-loss risk-sums log-odds-sums risk-cells risk-histogram curve-sums auroc-spread calibration-sums
-        fold-places gain-histogram alarm-sums alarm-course private-stays private-risks""",
+        fold-places gain-histogram alarm-sums alarm-course private-stays private-risks count-exclusions""",
 }
 _OF_EVERYONE = " (undivided)"
 _COVERAGE = {name: coverage for coverage, names in _TYPES.items() for name in names.split()}

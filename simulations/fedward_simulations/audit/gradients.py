@@ -35,7 +35,7 @@ def read_gradients(seen: list[Seen], truth: Truth, scores: Scores) -> None:
         design, layers = _layers(fit)
         if not design.width:
             continue
-        candidates = Candidates(truth.view(start.view), design, start.split)
+        candidates = Candidates(truth.view(start.view), design)
         for number, (columns, answers) in enumerate(layers):
             # Folds start from the same weights, so their first answers differ by the patients that they differ in.
             key = start.model, number, answers.shape[1:], design.sources.tobytes(), design.levels.tobytes()
@@ -91,7 +91,8 @@ def _input_layers(shape: Shape, totals: Doubles) -> Iterator[Layer]:
     yield net.static.numpy(), places[id(net.dense[0].weight)][:, :, : len(net.static)]
     for line, reader in zip(shape.timelines, net.readers, strict=True):
         last, weights = line.inputs.reshape(line.steps, -1)[-1], places[id(next(reader.parameters()))]
-        yield last[last >= 0], weights.reshape(*weights.shape[:2], len(last), -1)[:, :, last >= 0, -1]
+        channels = len(last) + (shape.kind != "transformer")  # The others have a clock as well.
+        yield last[last >= 0], weights.reshape(*weights.shape[:2], channels, -1)[:, :, np.flatnonzero(last >= 0), -1]
 
 
 def _peaks(expansion: Expansion, gradients: Doubles) -> Doubles:

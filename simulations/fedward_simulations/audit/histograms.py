@@ -11,7 +11,8 @@ import numpy as np
 
 from fedward_shared.arrays import Bools, Doubles, Ints, Rows
 from fedward_simulations.audit.climbing import climb
-from fedward_simulations.audit.judging import Match, Route, Score, Scores, telling_needed
+from fedward_simulations.audit.decoys import sides
+from fedward_simulations.audit.judging import Match, Route, Score, Scores, Strangers, telling_needed
 from fedward_simulations.audit.nodes import Fit, Histogram
 
 _FEW, _SMALL = 3, 200  # Patients of one class, and patients in all.
@@ -31,12 +32,15 @@ class _Judge:
             portrait[:] = np.where(2 * counts.max(axis=1) > counts.sum(axis=1), counts.argmax(axis=1), _UNSTEADY)
         self._usual = np.array([np.bincount(column).argmax() for column in bins])
         self._by_class = [np.flatnonzero(self._stays.labels == code) for code in range(256)]
-        self.needed = telling_needed(len(bins))
+        self._fit, self.needed = fit, telling_needed(len(bins))
 
     def _match(self, features: Ints, guess: Ints, candidates: np.ndarray) -> Match:
         values = candidates[:, features]
         right = values == guess
         return Match(right, ~right & (values != _UNSTEADY), (values > 0) & (values != self._usual[features]))
+
+    def _beside_all(self, features: Ints, guess: Ints, _: int) -> tuple[Match, Rows]:
+        return self._match(features, guess, self._portraits), self._stays.patients
 
     def portraits(self, patients: Rows, code: int) -> np.ndarray:
         places = self._by_class[code]
@@ -47,23 +51,23 @@ class _Judge:
         score.guesses += 1
         if len(features) < self.needed:
             return
-        match = partial(self._match, features, guess)
+        everyone = partial(self._beside_all, features, guess)
         drawn = self._by_class[code][self._random.integers(len(self._by_class[code]), size=len(who))]
         drawn = drawn[(self._stays.patients[drawn, None] != who).all(axis=1)]
-        for rows, patients, weight in (inside, who, 0), (self._portraits[drawn], self._stays.patients[drawn], 1):
-            score.enter(
-                match(rows), patients, self.needed, lambda _: (match(self._portraits), self._stays.patients), weight
-            )
+        outside = self._portraits[drawn], self._stays.patients[drawn], Strangers()
+        for rows, patients, strangers in (inside, who, None), outside:
+            score.enter(self._match(features, guess, rows), patients, self.needed, everyone, strangers)
 
     def anyone(self, score: Score, guesses: Ints, trained: Rows) -> None:
-        """Try whole rows on every patient."""
-        inside, patients = np.isin(self._stays.patients, trained), self._stays.patients
-        for guess in guesses:
-            score.guesses += 1
-            match = self._match(np.arange(len(guess)), guess, self._portraits)
-            for side, weight in (inside, 0), (~inside, inside.sum() / max(np.sum(~inside), 1)):
-                own = Match(*(values[side] for values in match))
-                score.enter(own, patients[side], self.needed, lambda _, match=match: (match, patients), weight)  # type: ignore[misc]
+        """Try whole rows on every patient, and on the made-up cohorts."""
+        fit, patients, features = self._fit, self._stays.patients, np.arange(guesses.shape[1])
+        inside, score.guesses = np.isin(patients, trained), score.guesses + len(guesses)
+        for side in sides(self._portraits, patients, inside, lambda rows: fit.bins(rows, fit.view.decoys()).T):
+            for guess in guesses:
+                everyone = partial(self._beside_all, features, guess)
+                score.enter(
+                    self._match(features, guess, side.rows), side.patients, self.needed, everyone, side.strangers
+                )
 
 
 def read_together(model: str, fits: list[Fit], scores: Scores) -> None:

@@ -1,6 +1,5 @@
 """When a guess counts as a patient's row, and how many would by luck."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,10 +29,13 @@ class Match(NamedTuple):
     wrong: Bools
     telling: Bools
 
-    def likeness(self, needed: int) -> Doubles:
-        """The telling values that are right, as a share of those and all wrong ones. 0 with too few."""
+    def likeness(self, needed: int, doubt: int = 0) -> Doubles:
+        """The telling values that are right, as a share of those and all wrong ones. 0 with too few.
+
+        With the `doubt` of one more wrong value, this is a match's strength, which grows with the values that it has.
+        """
         hits = (self.right & self.telling).sum(axis=1)
-        return np.where(hits >= needed, hits / (hits + self.wrong.sum(axis=1)).clip(1), 0)
+        return np.where(hits >= needed, hits / (hits + doubt + self.wrong.sum(axis=1)).clip(1), 0)
 
     @property
     def scores(self) -> Ints:
@@ -44,46 +46,53 @@ class Match(NamedTuple):
 Everyone = Callable[[int], tuple[Match, Rows]]  # A candidate's guess beside all patients, and who those are.
 
 
+class Strangers(NamedTuple):
+    """Candidates who are not in the sums, each of whom stands for `weight` who are. A cohort's numbers are a run."""
+
+    weight: float = 1
+    cohort_size: int = 2**32
+
+
 @dataclass
 class Score:
-    """One attack's record. `matched` has each patient's likeness, and `bar` the best that a made-up patient reached.
-
-    `lucky` are patients who were matched from sums that they are not in, with their weights.
-    """
+    """One attack's record. `matched` has the strength of each patient's best match, and `lucky` by cohort."""
 
     guesses: int = 0
     closest: float = 0
-    bar: float = 0
     matched: dict[int, float] = field(default_factory=dict)
-    lucky: dict[int, float] = field(default_factory=dict)
-
-    @property
-    def luck(self) -> int:
-        return max(math.ceil(sum(self.lucky.values())), sum(own <= self.bar for own in self.matched.values()))
+    lucky: dict[tuple[Strangers, int], dict[int, float]] = field(default_factory=dict)
 
     @property
     def rebuilt(self) -> set[int]:
-        return set(sorted(self.matched, key=self.matched.__getitem__)[self.luck :])
+        """The greatest excess, from any strength up, over the matches of the luckiest cohort of strangers.
+
+        So weak matches by luck do not cancel a strong one, nor one strong match by luck many.
+        """
+        patients = sorted(self.matched, key=self.matched.__getitem__, reverse=True)
+        strengths, luck = np.array([self.matched[patient] for patient in patients]), np.zeros(len(patients))
+        for (strangers, _), own in self.lucky.items():
+            as_strong = len(own) - np.searchsorted(sorted(own.values()), strengths)
+            luck = np.maximum(luck, np.ceil(strangers.weight * as_strong))
+        return set(patients[: int((np.arange(len(patients)) + 1 - luck).max(initial=0))])
 
     @property
     def is_done(self) -> bool:
-        return len(self.matched) >= ENOUGH + self.luck
+        return len(self.matched) >= ENOUGH and len(self.rebuilt) >= ENOUGH
 
-    def enter(self, match: Match, patients: Rows, needed: int, everyone: Everyone, weight: float = 0) -> None:
-        """Count each candidate whom the guess is like, if it fits nobody else. With a `weight`, they are outsiders."""
+    def enter(
+        self, match: Match, patients: Rows, needed: int, everyone: Everyone, strangers: Strangers | None = None
+    ) -> None:
+        """Count each candidate whom the guess is like, if it fits nobody else."""
         likeness = match.likeness(needed)
-        self.closest = self.closest if weight else max(self.closest, likeness.max(initial=0))
+        self.closest = self.closest if strangers else max(self.closest, likeness.max(initial=0))
         for place in np.flatnonzero(likeness >= RIGHT).tolist():
-            patient = int(patients[place])
-            if patient in self.lucky if weight else self.matched.get(patient, 0) >= likeness[place]:
-                continue
-            (others, who), score = everyone(place), match.scores[place]
-            if score - others.scores[who != patient].max(initial=-_LEAD) < max(_LEAD, score / 2):
-                continue
-            if weight:
-                self.lucky[patient] = weight
-            else:
-                self.matched[patient] = likeness[place]
+            patient, own, found = int(patients[place]), Match(*(values[[place]] for values in match)), self.matched
+            if strangers:
+                found = self.lucky.setdefault((strangers, patient // strangers.cohort_size), {})
+            if (strength := own.likeness(needed, doubt=1)[0]) > found.get(patient, 0):
+                (others, who), score = everyone(place), own.scores[0]
+                if score - others.scores[who != patient].max(initial=-_LEAD) >= max(_LEAD, score / 2):
+                    found[patient] = strength
 
 
 class Scores(defaultdict[tuple[str, str, Route], Score]):

@@ -78,7 +78,7 @@ def _attacks(scores: Scores, model: str) -> list[Attack]:
             guesses=s.guesses,
             closest=s.closest,
             matched=len(s.matched),
-            luck=s.luck,
+            luck=len(s.matched) - len(s.rebuilt),
             rebuilt=len(s.rebuilt),
         )
         for (name, sums, route), s in scores.items()

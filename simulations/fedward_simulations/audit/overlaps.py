@@ -30,7 +30,7 @@ def read_overlaps(seen: list[Seen], truth: Truth, scores: Scores) -> None:
     view, moments, surveys = truth.view(), list(_moments(seen, truth)), list(_surveys(seen, truth))
     if not (moments or surveys) or not (design := _standard(view)).width:
         return
-    candidates = Candidates(view, design, "development")
+    candidates = Candidates(view, design)
     for name, sums, rows_from in ("moments", moments, _from_moments), ("survey", surveys, _from_survey):
         if sums:
             guesses = rows_from(_one_patient(sums), len(view.matrix))

@@ -15,7 +15,6 @@ from fedward_client.design import column_keys
 from fedward_shared.arrays import Doubles, Ints
 from fedward_shared.design import VALUE, CrossProducts, Design, symmetric
 from fedward_shared.linear.queries import NewtonSums
-from fedward_shared.query import Split
 from fedward_simulations.audit.judging import Score, Scores
 from fedward_simulations.audit.transcript import Seen, by_fit, model_of
 from fedward_simulations.audit.truth import Truth, View
@@ -28,7 +27,6 @@ class Products(NamedTuple):
     """`sums` is over the design's `columns`, in its own units, and then a column of ones."""
 
     view: View
-    split: Split
     design: Design
     columns: Ints
     sums: Doubles
@@ -44,7 +42,7 @@ def products_in(fit: list[Seen], truth: Truth) -> Iterator[Products]:
         sizes = np.append(design.sizes[columns], 1)
         for triangle in cells.reshape(-1, len(sizes) * (len(sizes) + 1) // 2) if len(columns) else ():
             sums = symmetric(triangle / query.scale, len(sizes)) * np.outer(sizes, sizes)
-            yield Products(truth.view(query.view), query.split, design, columns, sums)
+            yield Products(truth.view(query.view), design, columns, sums)
 
 
 def read_products(seen: list[Seen], truth: Truth, scores: Scores) -> None:
@@ -69,9 +67,9 @@ def read_products(seen: list[Seen], truth: Truth, scores: Scores) -> None:
 
 class _Reader:
     def __init__(self, products: Products) -> None:
-        self._candidates = Candidates(products.view, products.design, products.split)
+        self._candidates = Candidates(products.view, products.design)
         flags = np.flatnonzero(products.design.levels != VALUE)
-        values = self._candidates.values[: self._candidates.inside, flags]
+        values = self._candidates.inside[:, flags]
         both, (first, second) = values.T @ values, np.triu_indices(len(flags), 1)
         apart = both[first, first] + both[second, second] - 2 * np.abs(both[first, second])
         nearest = np.argsort(np.where(apart > 0.01, apart, np.inf))[:_PAIRS]

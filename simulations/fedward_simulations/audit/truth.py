@@ -14,6 +14,7 @@ from fedward_shared.arrays import Bins, Bools, Floats, Ints, Rows
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 from fedward_shared.views import Change, Folds, HeldOut, OpenView
+from fedward_simulations.audit.decoys import donors
 from fedward_simulations.audit.transcript import Seen
 
 
@@ -46,11 +47,25 @@ class View:
     def is_resampled(self) -> bool:
         return any(isinstance(change, Folds | HeldOut) for change in self.changes)
 
+    @property
+    def whole(self) -> "View":
+        """The view before any folds or held-out sites. Only its test patients are in no sum and no difference."""
+        return self._outer.whole if self._outer and self.is_resampled else self
+
     @cached_property
     def matrix(self) -> Floats:
         if self._outer and self._outer._sites[0].cases.matrix is self._sites[0].cases.matrix:
             return self._outer.matrix
         return np.hstack([site.cases.matrix for site in self._sites])
+
+    @cached_property
+    def _donors(self) -> Rows:
+        return donors(self.matrix, self.group().rows)
+
+    def decoys(self) -> Floats:
+        """Return made-up rows in shape (features, decoys), the same in every fold. A fold may add a feature."""
+        rows = self.whole._donors
+        return np.take_along_axis(self.matrix, rows[np.arange(len(self.matrix)) % len(rows)], axis=1)
 
     def group(self, split: Split | None = None) -> Group:
         return self._joined([site.cohort(split) if split else site.everyone for site in self._sites])
