@@ -12,6 +12,7 @@ from fedward_server.steps import Step, each, together, within
 from fedward_server.survey import Spread, survey_features, survey_size, tell_medians
 from fedward_server.trees.anomaly import grow_detector
 from fedward_server.tuning import Trained, needs_validation, train
+from fedward_shared.census import Census
 from fedward_shared.combined import WithAnomalyScore
 from fedward_shared.study import Study
 from fedward_shared.views import Change
@@ -26,13 +27,15 @@ class Division(NamedTuple):
     models: dict[str, Trained]
 
 
-def train_division(study: Study, journal: Journal, progress: Progress, final: bool) -> Step[Division]:
+def train_division(
+    study: Study, journal: Journal, progress: Progress, final: bool, development: Census | None = None
+) -> Step[Division]:
     """The study's options are settled. The sites are left holding each model under its name."""
     validation = None
     if needs_validation(study, final):
         validation, training = yield from together([take_census(study, "validation"), take_census(study, "train")])
     else:
-        training = yield from take_census(study, "development")
+        training = development or (yield from take_census(study, "development"))
     surveyed = yield from survey_features(study, training, survey_size(study.to_train.values()))
     if final:
         yield from tell_medians(study, training, surveyed)

@@ -89,7 +89,7 @@ class _Run:
             settled = {name: settle(options, study, development) for name, options in study.to_train.items()}
             study = study.model_copy(update={"models": study.models | settled})
             steps: list[Step[Any]] = [
-                train_division(study, journal, self.progress, final=True),
+                train_division(study, journal, self.progress, final=True, development=development),
                 cross_validate(study, development, journal, self.progress),
                 leave_sites_out(study, development, self.sites, journal, self.progress),
             ]

@@ -19,6 +19,7 @@ STUDY = cohorts.study(
     privacy="exact",
     validation={"test_fraction": 0},
     sites=["A", "B"],
+    report="brief",
 )
 
 
