@@ -8,15 +8,18 @@ import cohorts
 from fedward_client import design as site_design
 from fedward_server.trees import boosting, classes
 from fedward_shared.catalogue import QUERIES  # noqa: F401  It makes every query known.
+from fedward_shared.linear.queries import LossSums
 from fedward_shared.query import _TAGGED
 from fedward_shared.study import Study
 from fedward_shared.trees.queries import LevelQuery
 from fedward_simulations.audit import coverage
-from fedward_simulations.audit.judging import Match, Score
+from fedward_simulations.audit.decoys import donors
+from fedward_simulations.audit.judging import Match, Score, Strangers
 from fedward_simulations.audit.level import audit_level
 from fedward_simulations.audit.nodes import TREE_QUERIES, Fit
 from fedward_simulations.audit.transcript import Seen, by_fit, watch
 from fedward_simulations.audit.truth import Truth
+from fedward_simulations.audit.vectors import Candidates
 from fedward_simulations.loading import load_sites
 
 MEASURED = [f"x{j}" for j in range(30)]
@@ -105,18 +108,49 @@ def test_nothing_is_found_in_the_sums_of_other_patients(monkeypatch):
     )
 
 
-def test_usual_values_twins_and_luck_are_not_counted():
-    def entered(right, telling, weight=0, score=None):
-        score, match = score or Score(), Match(np.array(right), ~np.array(right), np.array(telling))
-        patients = np.arange(len(right)) + 10 * weight
-        score.enter(match, patients, 8, lambda _: (match, patients), weight)
-        return score
+def entered(score, patient, right, strangers=None, telling=True, twin=False):
+    right = np.array([right, right if twin else [False] * len(right)])
+    match, patients = Match(right, ~right, np.full(right.shape, telling)), np.array([patient, 99])
+    score.enter(match, patients, 8, lambda _: (match, patients), strangers)
+    return score
 
-    every, none = [True] * 10, [False] * 10
-    assert entered([every, none], [every, every]).rebuilt == {0}
-    assert not entered([every, none], [none, every]).rebuilt
-    assert not entered([every, every], [every, every]).rebuilt
-    assert not entered([every, none], [every, every], 1, entered([every, none], [every, every])).rebuilt
+
+WHOLE, MOST = [True] * 10, [True] * 8 + [False] * 2
+
+
+def test_usual_values_twins_and_luck_are_not_counted():
+    assert entered(Score(), 0, WHOLE).rebuilt == {0}
+    assert not entered(Score(), 0, WHOLE, telling=False).rebuilt
+    assert not entered(Score(), 0, WHOLE, twin=True).rebuilt
+    assert not entered(entered(Score(), 0, WHOLE), 1, WHOLE, Strangers()).rebuilt
+
+
+def test_luck_cancels_only_as_many_and_as_strong_matches_as_it_made():
+    assert entered(entered(Score(), 0, WHOLE), 1, MOST, Strangers(weight=4)).rebuilt == {0}
+    score = Score()
+    for patient in range(3):
+        entered(entered(score, patient, MOST), 10 * patient + 10, WHOLE, Strangers(cohort_size=10))
+    assert len(score.rebuilt) == 2
+
+
+def test_made_up_patients_keep_what_goes_together_but_copy_nobody():
+    random = np.random.default_rng(0)
+    flags = (random.normal(size=(30, 300)) + random.normal(size=300) > 1).astype(np.float32)
+    made_up = np.take_along_axis(flags, donors(flags, np.arange(300, dtype=np.uint32)), axis=1)
+    assert made_up.mean(axis=1) == pytest.approx(flags.mean(axis=1), abs=0.02)
+    assert np.corrcoef(made_up).mean() == pytest.approx(np.corrcoef(flags).mean(), abs=0.03)
+    mixed = flags[:, abs(flags.sum(axis=0) - 15) < 8]
+    assert len({*map(bytes, mixed.T)} & {*map(bytes, made_up.T)}) < 0.05 * mixed.shape[1]
+
+
+def test_a_folds_own_test_patients_are_not_taken_for_strangers():
+    """They are what the whole less the fold consists of."""
+    study, cases = prepared(cohort(300), "svm", validation={"folds": 3, "test_fraction": 0.2})
+    _, seen = watch(study, cases, lambda *_: None)
+    truth, last = Truth(study, cases, seen), by_fit(seen, LossSums)[-1][0].query
+    assert truth.view(last.view).is_resampled
+    candidates = Candidates(truth.view(last.view), last.expansion.design)
+    assert (len(candidates.inside), len(candidates.values)) == (len(truth.view().group("development").rows), 300)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +234,7 @@ def test_the_defaults_give_no_row_away(model, rows, class_count, settings):
 @pytest.mark.parametrize("kind", ["boosted-trees", "random-forest"])
 def test_trees_get_more_noise_where_folds_ask_about_each_patient_again(kind):
     def noise(**settings):
-        study, cases = prepared(cohort(6000), {"kind": kind, "trees": 1, "depth": 1}, **settings)
+        study, cases = prepared(cohort(600), {"kind": kind, "trees": 1, "depth": 1}, **settings)
         levels = [query for query, _ in watch(study, cases, lambda *_: None)[1] if isinstance(query, LevelQuery)]
         return {level.parts()[1].noise / level.units.scale for level in levels}
 

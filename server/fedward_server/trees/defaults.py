@@ -61,12 +61,12 @@ def _size(census: Census) -> int:
     return int(np.searchsorted([100, 400, 1_500, 10_000, 100_000], _events(census)))
 
 
-def _noise(options: Options, study: Study, census: Census) -> float:
+def _noise(options: Options, study: Study) -> float:
     """Each fit draws fresh noise, which the coordinator can average away over the fits that a patient is in.
 
-    So it grows with their root, as far as accuracy bears. A small cohort bears none, and its few bins show less.
+    So it grows with their root, as far as accuracy bears.
     """
-    if study.privacy != "guarded" or _size(census) < 2:
+    if study.privacy != "guarded":
         return 1
     plan, settings = study.validation, len(options.points())
     divisions = 1 + plan.repeats * max(plan.folds - 1, 0) + _SITES_HELD_OUT * plan.leave_site_out
@@ -103,7 +103,7 @@ def choose_settings(options: BoostedTrees, study: Study, census: Census) -> Sett
         # A tree sees at least four features, or it could not find how they act together.
         column_sample=min(max([0.3, 0.3, 0.3, 0.4, 0.5, 0.5][size], 4 / _features(study)), 1),
         small_gradient=0.2 if census.rows >= 100_000 else 0,
-        noise=_noise(options, study, census),
+        noise=_noise(options, study),
     )
     return replace(defaults, **_given(options))
 
@@ -123,7 +123,7 @@ def choose_forest(options: RandomForest | DecisionTree, study: Study, census: Ce
         row_sample=[1, 1, 0.8, 0.632, 0.632, 0.632][size],
         rows_per_class=30_000,
         column_sample=round(_features(study) ** -0.5, 4),
-        noise=_noise(options, study, census),
+        noise=_noise(options, study),
     )
     if isinstance(options, DecisionTree):
         whole = {"trees": 1, "row_sample": 1, "rows_per_class": census.rows, "column_sample": 1}
