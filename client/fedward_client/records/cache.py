@@ -4,6 +4,7 @@ An entry is patient data. It lies in a folder that only its owner can open, unde
 """
 
 import contextlib
+import glob
 import hashlib
 import logging
 import os
@@ -117,7 +118,9 @@ class Entry:
 
     def _sweep(self) -> None:
         """Delete the copies of this export's earlier states, and of site folders that are gone."""
-        for origin in cache_folder().glob(f"*/*/{_ORIGIN}"):
+        # Another site may be sweeping too, and Path.glob raises if a folder goes while it looks.
+        for found in glob.glob(f"*/*/{_ORIGIN}", root_dir=cache_folder()):  # noqa: PTH207
+            origin = cache_folder() / found
             with contextlib.suppress(OSError):
                 outdated = origin.parent.parent == self._path.parent and not origin.parent.name.startswith(self._export)
                 if outdated or not Path(os.fsdecode(origin.read_bytes())).is_dir():
