@@ -84,8 +84,8 @@ def simulate(
     """
     from fedward.own_reports import simulated_reports
     from fedward.terminal import progress_bars
-    from fedward_server.existing import pin
     from fedward_server.journal import Journal
+    from fedward_server.procedure.existing import pin
     from fedward_server.run_folder import check_free, gather, write_run
     from fedward_simulations.simulation import federate
 
@@ -122,7 +122,7 @@ def predict(
     from fedward_client.data import read_cases
     from fedward_client.tables.source import describe
     from fedward_shared.files import check_new_file, replacing
-    from fedward_shared.model_folder import read_model
+    from fedward_shared.models.folder import read_model
 
     trained = read_model(Path(model))
     if out is not None:

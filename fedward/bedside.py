@@ -59,7 +59,7 @@ def worklist(
     from fedward_client.bedside.worklist_page import is_worklist, render_worklist
     from fedward_client.prediction import write_csv
     from fedward_shared.files import check_new_file
-    from fedward_shared.model_folder import read_model
+    from fedward_shared.models.folder import read_model
 
     if (sample is not None and sample < 1) or not stale_hours > 0:
         raise FedwardError("--sample and --stale-hours must be above 0. Give a larger number, or leave them out.")

@@ -144,7 +144,7 @@ def status(folder: Place) -> Overview:
 def _serve(plan: Plan, address: str, wait: float | None, show: Callable[[Status], None] | None) -> Run:
     from fedward_server.coordinator.service import serve
     from fedward_server.results import Results
-    from fedward_shared.model_folder import RESULTS
+    from fedward_shared.models.folder import RESULTS
 
     serve(plan, address, math.inf if wait is None else wait, show or (lambda _: None))
     return Run(plan.out, Results.model_validate_json((plan.out / RESULTS).read_bytes()))

@@ -36,11 +36,11 @@ def evaluate(
     from fedward.terminal import progress_bars
     from fedward_client.data import load_cases
     from fedward_client.tables.source import describe
-    from fedward_server.existing import evaluating, with_models
     from fedward_server.journal import Journal
+    from fedward_server.procedure.existing import evaluating, with_models
     from fedward_server.run_folder import check_free, gather, write_run
     from fedward_shared.errors import FedwardError, Problems
-    from fedward_shared.model_folder import read_model
+    from fedward_shared.models.folder import read_model
     from fedward_simulations.own import recalibration
     from fedward_simulations.simulation import federate
 

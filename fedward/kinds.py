@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from fedward_client.site import Steps
     from fedward_server.jobs import Job
     from fedward_server.steps import Step
-    from fedward_shared.fitted import Fitted
-    from fedward_shared.options import Options
+    from fedward_shared.models.fitted import Fitted
+    from fedward_shared.models.options import Options
 
 
 def add_kind(options: type[Options], fit: Callable[[str, Any, Job], Step[Fitted]], steps: Steps) -> None:
@@ -21,7 +21,7 @@ def add_kind(options: type[Options], fit: Callable[[str, Any, Job], Step[Fitted]
     from fedward_client.steps import STEPS
     from fedward_server.jobs import Learner
     from fedward_server.learners import LEARNERS, use
-    from fedward_shared.kinds import KINDS
+    from fedward_shared.models.kinds import KINDS
 
     def fit_and_use(key: str, given: Options, job: Job) -> Step[Fitted]:
         return (yield from use(key, (yield from fit(key, given, job))))

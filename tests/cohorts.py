@@ -10,7 +10,7 @@ from fedward_client.gate import Gate
 from fedward_client.hospital.scope import Scope
 from fedward_client.site import Site
 from fedward_server.federation import Federation
-from fedward_server.training import run_study
+from fedward_server.procedure.training import run_study
 from fedward_shared.study import Study
 from fedward_simulations import simulation
 from fedward_simulations.grid import InProcessGrid

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import cohorts
-from fedward_server.census import take_census
+from fedward_server.cohort.census import take_census
 from fedward_simulations.loading import load_sites
 
 WARDS = ["a", "b", "c", "rare"]

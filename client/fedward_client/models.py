@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedward_client.evaluation import fixed_sum, outcome_of
+from fedward_client.evidence.evaluation import fixed_sum, outcome_of
 from fedward_client.site import Checks, Held, Scorer, Site, Steps
 from fedward_shared.arrays import Floats, Ints
-from fedward_shared.calibration import Adopt, CalibrationSums, Platt, log_odds, logistic
-from fedward_shared.combined import part_for
-from fedward_shared.fitted import UseModel
+from fedward_shared.models.calibration import Adopt, CalibrationSums, Platt, log_odds, logistic
+from fedward_shared.models.combined import part_for
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.query import Split
 
 

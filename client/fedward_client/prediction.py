@@ -16,8 +16,8 @@ from fedward_client.case_table import CaseTable
 from fedward_client.explanation import Explanation, explain
 from fedward_client.tables.cells import as_text, is_text
 from fedward_shared.arrays import Floats, Rows
-from fedward_shared.combined import ANOMALY_SCORE
-from fedward_shared.model_folder import Model
+from fedward_shared.models.combined import ANOMALY_SCORE
+from fedward_shared.models.folder import Model
 
 _ROWS_A_THREAD = 50_000
 _EXPLAINED_AT_ONCE = 2**24  # Contributions, which are held several times over while they are worked out.

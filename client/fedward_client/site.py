@@ -12,7 +12,7 @@ import numpy as np
 from fedward_client.cases import Cases, Cohort
 from fedward_client.hashing import combine
 from fedward_shared.arrays import Floats
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 from fedward_shared.views import Change

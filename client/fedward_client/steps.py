@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from fedward_client import antibiogram, counts, evaluation, first_choices, local, models, unit_check, views
+from fedward_client import counts, first_choices, models, unit_check, views
+from fedward_client.baselines import steps as local
 from fedward_client.differential import steps as differential
+from fedward_client.evidence import antibiogram, evaluation
 from fedward_client.evidence import steps as evidence
 from fedward_client.linear import steps as linear
 from fedward_client.neural import steps as neural

@@ -8,8 +8,8 @@ import fedward
 from fedward_server.steps import ask
 from fedward_shared.arrays import WireFloats
 from fedward_shared.cells import COUNT_SCALE
-from fedward_shared.fitted import Fitted
-from fedward_shared.options import Options
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.options import Options
 from fedward_shared.query import Part, Query, Split
 
 

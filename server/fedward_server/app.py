@@ -7,8 +7,8 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedward_server.federation import Federation
 from fedward_server.journal import Journal
+from fedward_server.procedure.training import run_study
 from fedward_server.results import Outcome, Progress, Traffic
-from fedward_server.training import run_study
 from fedward_shared.study import Study
 
 

@@ -79,7 +79,7 @@ class Federation:
         if len(words) or len(self._waiting) > 8 * WORD_BUDGET:
             self.exchanges += 1
             self.bytes_per_site += words.nbytes
-            payload = self.exchanges.to_bytes(NUMBER_BYTES) + b"[%b]" % self._waiting[:-1]
+            payload = self.exchanges.to_bytes(NUMBER_BYTES) + b"[" + self._waiting[:-1] + b"]"
             self._waiting.clear()
             for node, reply in self._send(SUM, payload).items():
                 if len(reply) != words.nbytes:

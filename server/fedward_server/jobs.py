@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from fedward_server.census import take_census
+from fedward_server.cohort.census import take_census
+from fedward_server.cohort.survey import Spread
 from fedward_server.journal import Journal
 from fedward_server.results import Progress
 from fedward_server.steps import Step, together
-from fedward_server.survey import Spread
 from fedward_shared.census import Census
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 from fedward_shared.views import Change

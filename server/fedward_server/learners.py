@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from fedward_server import local
+from fedward_server.cohort.survey import survey_features, survey_size
 from fedward_server.jobs import Job, Learner, Learners
 from fedward_server.linear import learners as linear
 from fedward_server.neural import learners as neural
 from fedward_server.steps import Step, ask, together, within
-from fedward_server.survey import survey_features, survey_size
 from fedward_server.trees import learners as trees
 from fedward_shared.census import Census
-from fedward_shared.combined import Constant, TwoSteps
-from fedward_shared.fitted import Fitted, UseModel
-from fedward_shared.kinds import Commonest, TwoStep
-from fedward_shared.options import Options
+from fedward_shared.models.combined import Constant, TwoSteps
+from fedward_shared.models.fitted import Fitted, UseModel
+from fedward_shared.models.kinds import Commonest, TwoStep
+from fedward_shared.models.options import Options
 from fedward_shared.study import Study
 from fedward_shared.views import OneStep
 

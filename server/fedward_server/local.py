@@ -1,10 +1,10 @@
 """Has each site fit a model of its own."""
 
-from fedward_server.design import make_design
+from fedward_server.cohort.design import make_design
 from fedward_server.jobs import Job, Learner, Learners
 from fedward_server.steps import Step, ask
-from fedward_shared.fitted import Fitted
-from fedward_shared.local import KINDS, FitLocally, KeptAtSites, LocalOptions
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.local import KINDS, FitLocally, KeptAtSites, LocalOptions
 
 
 def _fit(key: str, _: LocalOptions, job: Job) -> Step[Fitted]:

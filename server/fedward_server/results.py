@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedward_server.antibiogram import Antibiogram
+from fedward_server.evidence.antibiogram import Antibiogram
 from fedward_shared.differential.guarantee import Privacy
-from fedward_shared.model_folder import Model
+from fedward_shared.models.folder import Model
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 

@@ -9,7 +9,7 @@ from fedward_server.report.page import render_report
 from fedward_server.results import Findings, ModelResults, Outcome, Results, Traffic
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import check_writable, replacing
-from fedward_shared.model_folder import MODEL_FILE, MODELS, RESULTS, write_model
+from fedward_shared.models.folder import MODEL_FILE, MODELS, RESULTS, write_model
 from fedward_shared.views import HeldOut
 
 REPORT, STUDY = "report.html", "study.yaml"

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, SerializeAsAny, TypeAdapter
 
-from fedward_shared import combined
 from fedward_shared.linear import fitted as linear
+from fedward_shared.models import combined
 from fedward_shared.neural import fitted as neural
 from fedward_shared.query import Query
 from fedward_shared.trees import fitted as trees

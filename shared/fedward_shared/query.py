@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedward_shared.plugins import load_plugins
+from fedward_shared.models.plugins import load_plugins
 
 MAX_SITES = 1024
 

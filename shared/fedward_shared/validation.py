@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from fedward_shared.documents import Section
-from fedward_shared.options import Share
+from fedward_shared.models.options import Share
 from fedward_shared.table import Texts
 
 Metric = Literal["log-loss", "auroc", "f1", "kappa", "accuracy", "utility"]

@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
-from fedward_shared.kinds import TwoStep
+from fedward_shared.models.kinds import TwoStep
 from fedward_shared.query import Count, Query, Tagged
 from fedward_shared.study import Study
 

@@ -113,7 +113,7 @@ def main() -> None:
         traffic = Results.model_validate_json((work / "fast/run/results.json").read_bytes()).traffic
         print(f"\n{traffic.exchanges} exchanges, and {traffic.bytes_per_site / 1e6:.1f} MB from each site")
         if given.slow_link:
-            seconds, _ = measure(all_at_once(*federation(study, tables, work / "slow", slow=True)))
+            seconds = measure(all_at_once(*federation(study, tables, work / "slow", slow=True))).seconds
             trips, sending = traffic.exchanges * ROUND_TRIP_SECONDS, 8 * traffic.bytes_per_site / BITS_PER_SECOND
             print(f"Slow link: {seconds:.1f} s, of which {trips:.1f} s are round trips and {sending:.1f} s sending")
 

@@ -13,13 +13,13 @@ import pandas as pd
 import torch
 
 from fedward_client.site import Site
-from fedward_server.census import take_census
+from fedward_server.cohort.census import take_census
+from fedward_server.cohort.survey import survey_features
 from fedward_server.federation import Federation
 from fedward_server.jobs import Job
 from fedward_server.journal import Journal
 from fedward_server.neural.defaults import settle_network
 from fedward_server.neural.training import fit_network
-from fedward_server.survey import survey_features
 from fedward_shared.neural.modules import Dropout, Net
 from fedward_shared.neural.options import NetworkOptions
 from fedward_shared.neural.shape import Shape

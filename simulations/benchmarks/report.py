@@ -10,7 +10,9 @@ from typing import Any
 from unittest import mock
 
 import fedward
-from fedward_server import examination, run_folder, training
+from fedward_server import run_folder
+from fedward_server.evidence import examination
+from fedward_server.procedure import training
 from fedward_server.report import page
 from fedward_server.steps import Step
 from fedward_shared.pages import rendering

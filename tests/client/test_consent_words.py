@@ -4,7 +4,7 @@ import pytest
 
 import cohorts
 from fedward_client.hospital.consent import _leaves
-from fedward_shared.kinds import KINDS
+from fedward_shared.models.kinds import KINDS
 
 
 def told(**settings):

@@ -9,10 +9,10 @@ import xgboost
 import cohorts
 from fedward_client.data import read_cases
 from fedward_client.explanation import _against_typical, _explain, explain
-from fedward_client.tree_shap import tree_shap
-from fedward_shared.calibration import Platt, log_odds, logistic
-from fedward_shared.combined import Calibrated, Constant, Several, TwoSteps, WithAnomalyScore
-from fedward_shared.fitted import Fitted
+from fedward_client.trees.shap import tree_shap
+from fedward_shared.models.calibration import Platt, log_odds, logistic
+from fedward_shared.models.combined import Calibrated, Constant, Several, TwoSteps, WithAnomalyScore
+from fedward_shared.models.fitted import Fitted
 
 TYPICAL = np.array([60, 7.4, np.nan, 1], np.float32)
 ROWS = np.arange(60, dtype=np.uint32)

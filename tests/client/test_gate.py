@@ -12,8 +12,8 @@ from fedward_client import steps
 from fedward_client.gate import Gate, Identity
 from fedward_client.hospital.policy import Policy
 from fedward_server import federation
+from fedward_server.procedure.training import run_study
 from fedward_server.steps import ask
-from fedward_server.training import run_study
 from fedward_shared.catalogue import QUERIES
 from fedward_shared.cells import COUNT_SCALE, FeatureCells
 from fedward_shared.census import CountPatients

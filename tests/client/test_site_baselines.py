@@ -7,9 +7,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import cohorts
-from fedward_client.warping import warping_costs
-from fedward_shared import local
+from fedward_client.baselines.warping import warping_costs
 from fedward_shared.errors import FedwardError
+from fedward_shared.models import local
 from fedward_shared.study import Study
 
 SMALL = {"knn": {}, "svc": {}, "adaboost": {"trees": 10}, "c5": {"trees": 3}}

@@ -10,7 +10,7 @@ import cohorts
 import fedward
 from fedward import FedwardError
 from fedward.cli import app
-from fedward_shared.model_folder import read_model
+from fedward_shared.models.folder import read_model
 
 HOME, OTHER = cohorts.patients(1500), cohorts.patients(3000, seed=1)
 ELSEWHERE = OTHER[(OTHER["label"] == "no") | (OTHER["id"] < "p00900")]  # The outcome is rarer there.

@@ -12,7 +12,7 @@ from browser import TABLET, browser, overflows, visit  # noqa: F401
 from fedward import FedwardError
 from fedward_client.cases import Cases
 from fedward_client.data import read_cases
-from fedward_shared.model_folder import read_model
+from fedward_shared.models.folder import read_model
 from fedward_simulations.own.arms import Federated, site_arms
 from fedward_simulations.own.folder import OwnResults
 from fedward_simulations.own.personalisation import personalise

@@ -17,9 +17,9 @@ import fedward
 from browser import TABLET, browser, overflows, visit  # noqa: F401
 from fedward import FedwardError
 from fedward_client.records.reading import read_records
-from fedward_shared.calibration import log_odds, logistic
-from fedward_shared.fitted import Fitted
-from fedward_shared.model_folder import Description, Model, write_model
+from fedward_shared.models.calibration import log_odds, logistic
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.folder import Description, Model, write_model
 from fedward_shared.pages.wording import wordings
 from fedward_shared.study import Question
 

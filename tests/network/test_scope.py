@@ -7,14 +7,14 @@ import cohorts
 from fedward_client.gate import Gate
 from fedward_client.hospital.scope import Scope
 from fedward_client.steps import answer
+from fedward_server.procedure.training import run_study
 from fedward_server.steps import drive
-from fedward_server.training import run_study
-from fedward_shared.alarms import AlarmSums
 from fedward_shared.cells import FeatureCells
 from fedward_shared.census import CountAgreement, CountClasses, CountPatients
-from fedward_shared.fitted import UseModel
-from fedward_shared.kinds import ExistingModel
-from fedward_shared.scores import LogLoss, RiskSums
+from fedward_shared.evidence.alarms import AlarmSums
+from fedward_shared.evidence.scores import LogLoss, RiskSums
+from fedward_shared.models.fitted import UseModel
+from fedward_shared.models.kinds import ExistingModel
 from fedward_shared.secure_sum.protocol import RefusedError
 from fedward_shared.trees.queries import AddTrees, GrowLevel, StartBoosting, Units
 from fedward_simulations import simulation

@@ -9,8 +9,8 @@ from sklearn import metrics
 import cohorts
 from fedward_client.case_table import CaseTable
 from fedward_client.cases import Cases
-from fedward_server.alarms import choose_threshold, utility
-from fedward_server.census import label_agreement, take_census
+from fedward_server.cohort.census import label_agreement, take_census
+from fedward_server.evidence.alarms import choose_threshold, utility
 
 RANDOM = np.random.default_rng(0)
 RISKS = (1 / (1 + np.exp(3 - 1.5 * RANDOM.normal(size=20_000)))).astype(np.float32)

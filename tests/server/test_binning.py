@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cohorts
-from fedward_server.census import take_census
-from fedward_server.distributions import choose_cuts
-from fedward_server.survey import survey_features
+from fedward_server.cohort.census import take_census
+from fedward_server.cohort.distributions import choose_cuts
+from fedward_server.cohort.survey import survey_features
 from fedward_server.trees.binning import choose_bins
 from fedward_simulations.loading import load_sites
 

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 import cohorts
 import fedward
-from fedward_server.census import take_census
+from fedward_server.cohort.census import take_census
 from fedward_server.jobs import Job
 from fedward_server.journal import Journal
 from fedward_server.trees.boosting import boost_further

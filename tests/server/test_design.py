@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import cohorts
-from fedward_server.census import take_census
-from fedward_server.design import class_moments, correlations, make_design
-from fedward_server.survey import survey_features
+from fedward_server.cohort.census import take_census
+from fedward_server.cohort.design import class_moments, correlations, make_design
+from fedward_server.cohort.survey import survey_features
 from fedward_shared.design import MISSING, VALUE, Design, indicator
 from fedward_simulations.loading import load_sites
 

@@ -9,8 +9,8 @@ from sklearn import metrics
 
 import cohorts
 import fedward
-from fedward_server.census import take_census
-from fedward_server.evaluation import evaluate
+from fedward_server.cohort.census import take_census
+from fedward_server.evidence.evaluation import evaluate
 from fedward_simulations.loading import load_sites
 
 

@@ -16,8 +16,8 @@ from fedward_client.hospital.scope import Scope
 from fedward_client.steps import answer
 from fedward_client.trees.counting import draw_rows
 from fedward_server.journal import Journal
+from fedward_server.procedure.training import run_study
 from fedward_server.steps import drive
-from fedward_server.training import run_study
 from fedward_server.trees import forest
 from fedward_shared.secure_sum.protocol import RefusedError
 from fedward_shared.trees.queries import CountClassLevel, CountLevel, Draw, GrowLevel, StartForest

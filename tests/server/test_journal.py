@@ -4,8 +4,8 @@ import pytest
 
 import cohorts
 from fedward_server.journal import Journal
+from fedward_server.procedure.training import run_study
 from fedward_server.steps import drive
-from fedward_server.training import run_study
 
 FRAME = cohorts.patients(900, classes=3)
 

@@ -14,13 +14,13 @@ from cohorts import federation, patients, scoped, sites, study
 from fedward_client.data import read_cases
 from fedward_client.hospital.scope import Scope
 from fedward_client.steps import answer
-from fedward_server.division import train_division
 from fedward_server.journal import Journal
 from fedward_server.neural.training import fine_tune
+from fedward_server.procedure.division import train_division
 from fedward_server.steps import drive
 from fedward_shared.design import MISSING
 from fedward_shared.errors import FedwardError
-from fedward_shared.fitted import UseModel
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.neural.modules import Net
 from fedward_shared.neural.queries import SCALE, NetworkGradient, NetworkUpdate, StartNetwork
 from fedward_shared.secure_sum.protocol import RefusedError

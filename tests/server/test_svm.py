@@ -7,9 +7,9 @@ from sklearn.svm import SVC, LinearSVC
 
 import cohorts
 from fedward_server.linear import svm
-from fedward_shared.calibration import log_odds
 from fedward_shared.design import VALUE, Design
 from fedward_shared.linear.random_features import Expansion
+from fedward_shared.models.calibration import log_odds
 
 
 def ring(count, width=4, seed=0):

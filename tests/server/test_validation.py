@@ -10,8 +10,8 @@ import cohorts
 import fedward
 from fedward_client import views
 from fedward_client.steps import answer
-from fedward_shared.calibration import log_odds
 from fedward_shared.errors import FedwardError
+from fedward_shared.models.calibration import log_odds
 from fedward_shared.views import Fold, Folds, OpenView
 
 FRAME = cohorts.patients(700)

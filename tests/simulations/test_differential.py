@@ -19,8 +19,8 @@ from fedward_client.hospital.scope import Scope
 from fedward_client.steps import answer
 from fedward_server.differential.figures import Counted, evaluation
 from fedward_server.differential.stays import Stays
+from fedward_server.procedure.training import run_study
 from fedward_server.steps import drive
-from fedward_server.training import run_study
 from fedward_shared.census import CountPatients
 from fedward_shared.differential.guarantee import Guarantee
 from fedward_shared.differential.queries import STAY_BOUNDS, UNIT, PrivateCells, PrivateQuery, PrivateStays

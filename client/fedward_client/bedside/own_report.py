@@ -9,8 +9,8 @@ import numpy as np
 from fedward_client.prediction import explain_cases
 from fedward_client.site import Site
 from fedward_shared.arrays import Doubles, Floats
-from fedward_shared.fitted import Fitted
-from fedward_shared.model_folder import Model
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.folder import Model
 from fedward_shared.pages import Axis, render
 from fedward_shared.pages.wording import Wording, wordings
 

@@ -10,10 +10,10 @@ from fedward_client.tables.times import Instants
 from fedward_client.tasks.events import HOUR
 from fedward_shared.arrays import Bools, Floats
 from fedward_shared.features.columns import Aggregate, Column, DaysBack, Score, Trait
-from fedward_shared.model_folder import Model
+from fedward_shared.models.folder import Model
+from fedward_shared.models.profile import TAIL, FeatureProfile
 from fedward_shared.pages.numbers import percent
 from fedward_shared.pages.wording import Wording, wordings
-from fedward_shared.profile import TAIL, FeatureProfile
 
 _FEEDS = ("stays", "observations", "prescriptions", "cultures")
 _RECENT = 200  # A table's rhythm is that of its last so many times.

@@ -23,7 +23,7 @@ from fedward_client.tables.times import Clock
 from fedward_client.tasks import task_cases
 from fedward_shared.arrays import Doubles, Floats, Ints, Rows
 from fedward_shared.errors import FedwardError, Problems
-from fedward_shared.model_folder import Model
+from fedward_shared.models.folder import Model
 from fedward_shared.pages.wording import Wording, wordings
 from fedward_shared.tasks.antibiotic_review import EPISODE_GAP_HOURS
 from fedward_shared.tasks.susceptibility import Susceptibility

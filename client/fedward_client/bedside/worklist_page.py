@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedward_client.bedside.worklist import Entry, Reason, Worklist
-from fedward_shared.calibration import logistic
+from fedward_shared.models.calibration import logistic
 from fedward_shared.pages import render
 from fedward_shared.pages.wording import said, sentence
 from fedward_shared.study import Question

@@ -1,1 +1,1 @@
-"""Site steps behind the report."""
+"""Site steps that judge a model, and give the report its figures."""

@@ -4,12 +4,12 @@ from typing import cast
 
 import numpy as np
 
+from fedward_client.baselines.steps import LocalModel
 from fedward_client.counts import one_row_each
-from fedward_client.evaluation import fixed_sum
+from fedward_client.evidence.evaluation import fixed_sum
 from fedward_client.evidence.tallies import levels_of
 from fedward_client.explanation import explain
 from fedward_client.hashing import salted
-from fedward_client.local import LocalModel
 from fedward_client.models import Recalibrated
 from fedward_client.site import Checks, Held, Scorer, Site, Steps
 from fedward_shared.arrays import Doubles, Floats, Ints, Rows

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedward_client.evaluation import outcome_of
+from fedward_client.evidence.evaluation import outcome_of
 from fedward_client.site import Checks, Site, Steps
 from fedward_shared.arrays import Floats, Ints
 from fedward_shared.cells import COUNT_SCALE

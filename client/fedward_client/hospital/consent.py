@@ -4,13 +4,13 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from fedward_shared.differential.guarantee import Guarantee
-from fedward_shared.kinds import Commonest, ExistingModel, TwoStep
 from fedward_shared.linear.options import Logistic, Svm
-from fedward_shared.local import LocalOptions
+from fedward_shared.models.kinds import Commonest, ExistingModel, TwoStep
+from fedward_shared.models.local import LocalOptions
+from fedward_shared.models.options import Options
 from fedward_shared.network.certificates import fingerprint
 from fedward_shared.network.proposal import Proposal
 from fedward_shared.neural.options import NetworkOptions
-from fedward_shared.options import Options
 from fedward_shared.study import Study
 from fedward_shared.tasks.empiric_therapy import EmpiricTherapy
 from fedward_shared.tasks.susceptibility import Susceptibility

@@ -2,10 +2,10 @@
 
 from fedward_client.site import Checks, Site
 from fedward_client.steps import CHECKS, STEPS
-from fedward_shared.fitted import UseModel
-from fedward_shared.kinds import ExistingModel
+from fedward_shared.evidence.scores import SplitSums
+from fedward_shared.models.fitted import UseModel
+from fedward_shared.models.kinds import ExistingModel
 from fedward_shared.query import ModelQuery, Query, Split
-from fedward_shared.scores import SplitSums
 from fedward_shared.secure_sum.protocol import Refusal, RefusedError
 from fedward_shared.study import Study
 from fedward_shared.views import OpenView

@@ -9,11 +9,12 @@ import numpy as np
 
 from fedward_client.cases import among_first
 from fedward_client.design import blur, column_keys, patient_keys
-from fedward_client.evaluation import fixed_sum
+from fedward_client.evidence.evaluation import fixed_sum
 from fedward_client.hashing import salted
 from fedward_client.site import Site
 from fedward_shared.arrays import Floats, Ints, Keys
 from fedward_shared.design import batches
+from fedward_shared.evidence.scores import LARGEST_ADDEND
 from fedward_shared.neural.queries import (
     LARGEST_CHANGE,
     SCALE,
@@ -24,7 +25,6 @@ from fedward_shared.neural.queries import (
     StartNetwork,
 )
 from fedward_shared.query import Split
-from fedward_shared.scores import LARGEST_ADDEND
 
 if TYPE_CHECKING:
     from fedward_client.neural.loop import Examples, Loop

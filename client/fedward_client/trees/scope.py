@@ -7,7 +7,7 @@ import numpy as np
 from fedward_client.cases import Cohort
 from fedward_client.site import Checks, Site
 from fedward_shared.arrays import Ints
-from fedward_shared.fitted import UseModel
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.query import Split
 from fedward_shared.trees.fitted import Boosted
 from fedward_shared.trees.options import (

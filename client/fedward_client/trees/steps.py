@@ -2,7 +2,7 @@
 
 from fedward_client.site import Steps
 from fedward_client.trees import anomaly, boosting, forest, scope
-from fedward_shared.fitted import UseModel
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.trees.anomaly import AddAnomalyScore
 from fedward_shared.trees.queries import (
     AddTrees,

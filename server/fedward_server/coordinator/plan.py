@@ -12,14 +12,14 @@ from typing import Self
 from pydantic import ValidationError
 
 from fedward_server.coordinator.authority import Authority
-from fedward_server.existing import pin
 from fedward_server.journal import Journal
+from fedward_server.procedure.existing import pin
 from fedward_server.results import Outcome, Results
 from fedward_server.run_folder import check_free, write_run
 from fedward_shared.documents import Format
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import replacing
-from fedward_shared.model_folder import RESULTS
+from fedward_shared.models.folder import RESULTS
 from fedward_shared.network.certificates import fingerprint, public_der, write_durably
 from fedward_shared.network.proposal import Delivery, Proposal, RunId
 from fedward_shared.query import MAX_SITES, Wire

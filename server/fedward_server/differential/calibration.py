@@ -6,10 +6,10 @@ from fedward_server.differential.figures import Counted, count_risks
 from fedward_server.differential.purse import Purse
 from fedward_server.differential.stays import Stays
 from fedward_server.steps import Step, ask, together
-from fedward_shared.calibration import Platt, logistic
-from fedward_shared.combined import Calibrated
 from fedward_shared.differential.queries import PrivateLeaves
-from fedward_shared.fitted import Fitted, UseModel
+from fedward_shared.models.calibration import Platt, logistic
+from fedward_shared.models.combined import Calibrated
+from fedward_shared.models.fitted import Fitted, UseModel
 from fedward_shared.study import Study
 
 

@@ -14,8 +14,8 @@ from fedward_server.trees.boosting import base_margins
 from fedward_shared.arrays import Doubles
 from fedward_shared.design import MISSING, VALUE, Column, Design, indicator
 from fedward_shared.differential.queries import PrivateGradient
-from fedward_shared.fitted import Fitted
 from fedward_shared.linear.fitted import LogisticModel
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.neural.fitted import Network
 from fedward_shared.neural.options import NetworkOptions
 from fedward_shared.neural.shape import Shape

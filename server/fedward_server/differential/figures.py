@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedward_server.curves import Bands
 from fedward_server.differential.purse import Purse
 from fedward_server.differential.stays import Stays
+from fedward_server.evidence.curves import Bands
 from fedward_server.results import Evaluation, OutcomeFigures
 from fedward_server.steps import Step, together
 from fedward_shared.arrays import Doubles
-from fedward_shared.calibration import logistic
 from fedward_shared.differential.queries import PrivateRisks
+from fedward_shared.models.calibration import logistic
 from fedward_shared.study import Study
 
 _FIRST_CUTS = np.arange(-9, 6.1, 0.5)  # In log odds.

@@ -10,13 +10,13 @@ from fedward_server.differential.purse import Purse
 from fedward_server.differential.ranges import find_ranges
 from fedward_server.differential.stays import Stays, count_stays
 from fedward_server.differential.trees import boost
-from fedward_server.existing import may_have_seen
+from fedward_server.procedure.existing import may_have_seen
 from fedward_server.results import Evaluation, ModelResults, Outcome, Progress, Setting
 from fedward_server.steps import Step, ask, each
-from fedward_shared.combined import part_for
-from fedward_shared.fitted import Fitted, UseModel
-from fedward_shared.model_folder import Description, Model
-from fedward_shared.options import Options
+from fedward_shared.models.combined import part_for
+from fedward_shared.models.fitted import Fitted, UseModel
+from fedward_shared.models.folder import Description, Model
+from fedward_shared.models.options import Options
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 from fedward_shared.trees.options import BoostedTrees

@@ -1,1 +1,1 @@
-"""Coordinator steps behind the report, beyond the test figures themselves."""
+"""Coordinator steps that judge a model, and give the report its figures."""

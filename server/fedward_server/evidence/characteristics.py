@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fedward_server.design import Moments, class_moments, correlations, make_design
+from fedward_server.cohort.design import Moments, class_moments, correlations, make_design
+from fedward_server.cohort.survey import Spread
 from fedward_server.evidence.inference import chi_square, welch
 from fedward_server.results import Characteristic, Characteristics
 from fedward_server.steps import Step, together
-from fedward_server.survey import Spread
 from fedward_shared.arrays import Doubles
 from fedward_shared.census import Census
 from fedward_shared.design import MISSING, VALUE, Design, indicator

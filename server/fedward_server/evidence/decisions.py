@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedward_server.evaluation import Sides, risk_bounds
+from fedward_server.evidence.evaluation import Sides, risk_bounds
 from fedward_server.evidence.inference import wilson
 from fedward_server.results import Confusion, Decisions, Estimate
 from fedward_server.steps import Step, ask, together

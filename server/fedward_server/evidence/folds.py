@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedward_server.evaluation import FEWEST_IN_CLASS, Measured, Sides, quick_aurocs
+from fedward_server.evidence.evaluation import FEWEST_IN_CLASS, Measured, Sides, quick_aurocs
 from fedward_server.evidence.inference import normal_interval
 from fedward_server.steps import Step, ask, each
 from fedward_shared.census import Census
-from fedward_shared.scores import FoldPlaces
+from fedward_shared.evidence.scores import FoldPlaces
 from fedward_shared.study import Study
 
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from fedward_server.curves import Bands
+from fedward_server.cohort.survey import Spread
+from fedward_server.evidence.curves import Bands
 from fedward_server.evidence.subgroups import level_names
 from fedward_server.results import Contribution, Contributions, Shuffled
 from fedward_server.steps import Step, ask, each
-from fedward_server.survey import Spread
 from fedward_shared.cells import from_keys
 from fedward_shared.census import Census
-from fedward_shared.combined import ANOMALY_SCORE
 from fedward_shared.evidence.importance import SCALE, ContributionsByLevel, ContributionSizes, ShuffledRanks
-from fedward_shared.model_folder import Model
+from fedward_shared.models.combined import ANOMALY_SCORE
+from fedward_shared.models.folder import Model
 from fedward_shared.study import Study
 
 LEADING = 20  # So many features get a direction, and are shuffled.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedward_server.curves import Bands
+from fedward_server.evidence.curves import Bands
 from fedward_server.evidence.decisions import Rule, confusions, count, count_flags, variances
 from fedward_server.evidence.inference import normal_interval
 from fedward_server.results import Estimate, Subgroup

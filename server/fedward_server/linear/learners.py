@@ -8,8 +8,8 @@ from fedward_server.jobs import Job, Learner, Learners
 from fedward_server.linear.logistic import fit_logistic
 from fedward_server.linear.svm import fit_svm, settle_svm
 from fedward_server.steps import Step, ask
-from fedward_shared.fitted import Fitted, UseModel
 from fedward_shared.linear.options import Logistic, Svm
+from fedward_shared.models.fitted import Fitted, UseModel
 
 
 def _journalled(fit: Callable[[str, Any, Job], Step[Fitted]], key: str, options: Any, job: Job) -> Step[Fitted]:

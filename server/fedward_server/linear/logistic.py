@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedward_server.design import make_design
+from fedward_server.cohort.design import make_design
 from fedward_server.jobs import Job
 from fedward_server.linear.descent import cohort_fields, descend
 from fedward_server.linear.newton import MOST_CURVED, Fit, Likelihood, aliased, maximise

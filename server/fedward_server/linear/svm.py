@@ -8,20 +8,20 @@ import math
 
 import numpy as np
 
-from fedward_server.calibration import fit_line
-from fedward_server.design import make_design
+from fedward_server.cohort.design import make_design
+from fedward_server.evidence.calibration import fit_line
 from fedward_server.jobs import Job
 from fedward_server.linear.descent import Point, cohort_fields, descend
 from fedward_server.steps import Step, ask, together
 from fedward_shared.arrays import Doubles
-from fedward_shared.calibration import Platt
 from fedward_shared.census import Census
-from fedward_shared.combined import Calibrated
-from fedward_shared.fitted import UseModel
 from fedward_shared.linear.fitted import SvmModel
 from fedward_shared.linear.options import Svm
 from fedward_shared.linear.queries import HingeSums
 from fedward_shared.linear.random_features import Expansion
+from fedward_shared.models.calibration import Platt
+from fedward_shared.models.combined import Calibrated
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.study import Study
 
 _REACH = 5

@@ -6,14 +6,14 @@ with the control variates of its option I, taken afresh each round so that a sit
 
 import numpy as np
 
-from fedward_server.design import make_design
+from fedward_server.cohort.design import make_design
 from fedward_server.jobs import Job
 from fedward_server.neural.defaults import settle_network
 from fedward_server.neural.timelines import timelines
 from fedward_server.steps import Step, ask
 from fedward_shared.arrays import Floats, WireFloats
 from fedward_shared.errors import FedwardError
-from fedward_shared.fitted import UseModel
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.neural.fitted import Network
 from fedward_shared.neural.options import NetworkOptions
 from fedward_shared.neural.queries import SCALE, NetworkGradient, NetworkLoss, NetworkUpdate, RoundSums, StartNetwork

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from fedward_server.report.chapter import Chapter
 from fedward_server.results import Findings, ModelResults, Results
-from fedward_shared.combined import ANOMALY_SCORE
+from fedward_shared.models.combined import ANOMALY_SCORE
 from fedward_shared.pages import render
 from fedward_shared.pages.wording import said, wordings
 from fedward_shared.study import Study

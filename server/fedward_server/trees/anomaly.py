@@ -6,9 +6,9 @@ from fedward_server.jobs import Job
 from fedward_server.steps import Step, ask
 from fedward_server.trees.binning import choose_bins, usable_features, usual_bin
 from fedward_shared.arrays import Doubles, Ints
-from fedward_shared.combined import ANOMALY_SCORE
 from fedward_shared.errors import FedwardError
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.combined import ANOMALY_SCORE
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.table import MAX_BINS
 from fedward_shared.trees.anomaly import AddAnomalyScore
 from fedward_shared.trees.fitted import Detector

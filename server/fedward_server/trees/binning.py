@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fedward_server.distributions import Cells, choose_cuts
-from fedward_server.survey import Spread
+from fedward_server.cohort.distributions import Cells, choose_cuts
+from fedward_server.cohort.survey import Spread
 from fedward_shared.arrays import Floats, Ints
 from fedward_shared.cells import from_keys
 from fedward_shared.study import Study

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fedward_server.evaluation import log_loss, mean_risk_and_brier
+from fedward_server.evidence.evaluation import log_loss, mean_risk_and_brier
 from fedward_server.jobs import Job
 from fedward_server.steps import Step, ask, together
 from fedward_server.trees.binning import choose_bins, usable_features
@@ -15,7 +15,7 @@ from fedward_server.trees.gradients import Gradients
 from fedward_server.trees.grower import Grower
 from fedward_shared.arrays import Doubles
 from fedward_shared.census import Census
-from fedward_shared.fitted import UseModel
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.query import Wire
 from fedward_shared.trees.fitted import Boosted
 from fedward_shared.trees.options import BoostedTrees

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedward_shared.census import Census
-from fedward_shared.options import Options
+from fedward_shared.models.options import Options
 from fedward_shared.study import Study
 from fedward_shared.trees.options import BoostedTrees, DecisionTree, RandomForest
 

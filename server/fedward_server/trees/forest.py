@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedward_server.evaluation import mean_risk_and_brier
+from fedward_server.evidence.evaluation import mean_risk_and_brier
 from fedward_server.jobs import Job
 from fedward_server.steps import Step, ask, together
 from fedward_server.trees.binning import choose_bins, usable_features
@@ -12,7 +12,7 @@ from fedward_server.trees.classes import Classes
 from fedward_server.trees.defaults import choose_forest
 from fedward_server.trees.grower import Grower
 from fedward_shared.arrays import Doubles
-from fedward_shared.fitted import UseModel
+from fedward_shared.models.fitted import UseModel
 from fedward_shared.query import Wire
 from fedward_shared.secure_sum.protocol import MAX_PAYLOAD
 from fedward_shared.trees.fitted import Forest

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from fedward_shared.arrays import Floats, WireFloats, WireInts
-from fedward_shared.fitted import AnyFitted
+from fedward_shared.models.fitted import AnyFitted
 from fedward_shared.query import Count, ModelQuery, Part, Query, Split
 from fedward_shared.table import MAX_CLASSES
 from fedward_shared.trees.options import MAX_DEPTH

@@ -1,1 +1,1 @@
-"""What the report asks of the study, and of the sites."""
+"""The queries by which a model is judged, and what the report asks of the study."""

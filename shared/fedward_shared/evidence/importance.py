@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedward_shared.arrays import WireFloats, WireInts
-from fedward_shared.local import WarpedNeighbours
-from fedward_shared.options import Share
+from fedward_shared.evidence.scores import Curve
+from fedward_shared.models.local import WarpedNeighbours
+from fedward_shared.models.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, Split
-from fedward_shared.scores import Curve
 from fedward_shared.study import Study
 from fedward_shared.table import MAX_BINS
 

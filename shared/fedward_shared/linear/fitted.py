@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from fedward_shared.arrays import Doubles, Floats, Rows
-from fedward_shared.calibration import logistic
 from fedward_shared.design import VALUE, Design, batches
-from fedward_shared.fitted import Fitted
 from fedward_shared.linear import queries  # noqa: F401  It makes them known.
 from fedward_shared.linear.random_features import Expansion
+from fedward_shared.models.calibration import logistic
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.query import Count
 from fedward_shared.table import Table
 

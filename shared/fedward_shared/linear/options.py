@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedward_shared.options import Options
+from fedward_shared.models.options import Options
 
 KernelName = Literal["linear", "polynomial", "radial"]
 Degree = Annotated[int, Field(ge=2, le=5)]

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from fedward_shared.linear.random_features import Expansion
-from fedward_shared.options import Share
+from fedward_shared.models.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Split, fixed_point_scale
 
 LARGEST_MEAN = 64  # No sum is over this many times the rows. A site cuts its loss there.

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedward_shared.arrays import Floats, Rows, WireFloats
 from fedward_shared.design import Design
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.neural.shape import Shape
 from fedward_shared.query import Count
 from fedward_shared.table import Table

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fedward_shared.documents import as_list
-from fedward_shared.options import Options, Share
+from fedward_shared.models.options import Options, Share
 
 MAX_LAYERS = 8
 HEADS = 4  # Of a transformer's attention.

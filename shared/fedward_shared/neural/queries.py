@@ -6,10 +6,10 @@ from pydantic import Field
 
 from fedward_shared.arrays import WireFloats
 from fedward_shared.design import Design
+from fedward_shared.evidence.scores import SplitSums
 from fedward_shared.neural.options import NetworkOptions
 from fedward_shared.neural.shape import Shape
 from fedward_shared.query import Count, ModelQuery, Part, fixed_point_scale
-from fedward_shared.scores import SplitSums
 
 LARGEST_CHANGE = 1024.0  # Of one weight in one round.
 SCALE = fixed_point_scale(LARGEST_CHANGE)

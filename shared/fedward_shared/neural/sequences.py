@@ -8,7 +8,7 @@ import numpy as np
 
 from fedward_shared.arrays import Ints
 from fedward_shared.features.sequences import Sequence
-from fedward_shared.options import Options
+from fedward_shared.models.options import Options
 from fedward_shared.table import Table
 from fedward_shared.tasks import BaseTask
 from fedward_shared.validation import Preparation

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from fedward_shared.combined import ANOMALY_SCORE
 from fedward_shared.features.columns import Aggregate, Attribute, Column, DaysBack, Events, Score, Trait
 from fedward_shared.features.windows import ALL, UNITS, Edge, Eventful, Window
+from fedward_shared.models.combined import ANOMALY_SCORE
 from fedward_shared.pages.numbers import number
 from fedward_shared.study import Question
 from fedward_shared.vocabulary.concepts import CONCEPTS, Concept

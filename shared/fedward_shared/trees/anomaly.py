@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fedward_shared.combined import with_anomaly_score
+from fedward_shared.models.combined import with_anomaly_score
 from fedward_shared.study import Study
 from fedward_shared.trees.fitted import Detector
 from fedward_shared.views import Change

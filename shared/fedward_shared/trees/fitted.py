@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fedward_shared.arrays import Floats, Rows
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.table import Table
 from fedward_shared.trees.predictor import Margins, sum_leaves
 from fedward_shared.trees.tree import FEATURE, NODE, Binning, Ensemble, Grove, Tree

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from fedward_shared.options import Options, Share
+from fedward_shared.models.options import Options, Share
 from fedward_shared.table import MAX_BINS
 
 MAX_DEPTH = 12  # Of a boosted tree.

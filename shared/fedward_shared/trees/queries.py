@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fedward_shared.arrays import Doubles, WireInts, WireShorts
-from fedward_shared.options import Share
+from fedward_shared.models.options import Share
 from fedward_shared.query import Count, ModelQuery, Part, PatientRows, Query, Wire
 from fedward_shared.trees.options import Noise
 from fedward_shared.trees.tree import Binning, Ensemble, Splits, Tree

@@ -10,13 +10,13 @@ import numpy as np
 from fedward_client.cases import Cases, Cohort
 from fedward_client.hashing import occurrences
 from fedward_client.site import Site
-from fedward_server.census import take_census
-from fedward_server.comparison import compare
-from fedward_server.evaluation import Measured, measure
+from fedward_server.cohort.census import take_census
+from fedward_server.evidence.comparison import compare
+from fedward_server.evidence.evaluation import Measured, measure
 from fedward_server.evidence.folds import examine_fold, within_folds
 from fedward_server.results import Comparison, Evaluation
 from fedward_shared.arrays import Floats, Ints
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.query import Split
 from fedward_shared.study import Study
 from fedward_shared.views import Change

@@ -18,7 +18,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg, FedXgbBagging, FedXgbCyclic
 
 from fedward_client.cases import Cohort
-from fedward_server.census import take_census
+from fedward_server.cohort.census import take_census
 from fedward_server.trees.defaults import settle_boosting
 from fedward_shared.arrays import Floats
 from fedward_shared.errors import FedwardError

@@ -13,7 +13,7 @@ from fedward_server.learners import LEARNERS, use
 from fedward_server.steps import Step, ask
 from fedward_server.trees.defaults import settle_boosting
 from fedward_shared.arrays import Floats, Rows
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.query import Query, Split
 from fedward_shared.study import Study
 from fedward_shared.trees.options import BoostedTrees

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedward_shared.arrays import Bins, Doubles, Floats
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_simulations.audit.climbing import clues, usual_shares
 from fedward_simulations.audit.nodes import Fit
 from fedward_simulations.audit.products import Products

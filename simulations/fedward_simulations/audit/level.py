@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from fedward_client.cases import Cases
 from fedward_server.results import Progress
 from fedward_shared import evidence
-from fedward_shared.combined import part_for
 from fedward_shared.first_choices import FirstChoices
 from fedward_shared.linear.queries import NewtonSums
+from fedward_shared.models.combined import part_for
 from fedward_shared.study import Study
 from fedward_shared.trees.anomaly import AddAnomalyScore
 from fedward_shared.views import OneOutcome, OpenView, PooledClasses

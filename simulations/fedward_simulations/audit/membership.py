@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedward_shared.arrays import Doubles
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.fitted import Fitted
 from fedward_simulations.audit.guessing import Sides, likelihoods
 from fedward_simulations.audit.truth import View
 

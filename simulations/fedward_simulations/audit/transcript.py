@@ -8,9 +8,9 @@ import numpy as np
 from fedward_client.cases import Cases
 from fedward_client.site import Site
 from fedward_server.federation import Federation
+from fedward_server.procedure.training import run_study
 from fedward_server.results import Outcome, Progress
 from fedward_server.steps import drive
-from fedward_server.training import run_study
 from fedward_shared.arrays import Ints
 from fedward_shared.query import Query
 from fedward_shared.study import Study

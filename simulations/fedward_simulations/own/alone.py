@@ -10,9 +10,9 @@ from fedward_client.cases import Cases, Cohort
 from fedward_client.site import Site
 from fedward_client.steps import STEPS, answer
 from fedward_server.steps import Step, drive
-from fedward_shared.combined import Several
 from fedward_shared.first_choices import FirstChoices
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.combined import Several
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.study import Study
 from fedward_shared.tasks.empiric_therapy import EmpiricTherapy
 from fedward_shared.views import Change, OneOutcome, PooledClasses

@@ -6,20 +6,20 @@ from typing import Literal, NamedTuple, Self
 
 from fedward_client.cases import Cases
 from fedward_client.site import Held, Site
-from fedward_server.census import take_census
-from fedward_server.comparison import compare
-from fedward_server.division import Division, train_division
-from fedward_server.evaluation import measure
+from fedward_server.cohort.census import take_census
+from fedward_server.cohort.profile import profile_of
+from fedward_server.evidence.comparison import compare
+from fedward_server.evidence.evaluation import measure
 from fedward_server.journal import Journal
 from fedward_server.learners import settle
-from fedward_server.profile import profile_of
+from fedward_server.procedure.division import Division, train_division
 from fedward_server.results import Comparison, Evaluation, Findings, Outcome, Record, Results
 from fedward_server.run_folder import STUDY
 from fedward_server.steps import each
-from fedward_shared.combined import part_for
 from fedward_shared.errors import FedwardError
-from fedward_shared.fitted import Fitted
-from fedward_shared.model_folder import MODELS, RESULTS, Model, read_model
+from fedward_shared.models.combined import part_for
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.folder import MODELS, RESULTS, Model, read_model
 from fedward_shared.study import Study
 from fedward_simulations.own.alone import alone, joined, questions
 from fedward_simulations.own.personalisation import Gain, Personalised, gain, personalise

@@ -9,10 +9,10 @@ from typing import Literal
 from fedward_client.bedside.own_report import beeswarms, render_own_report
 from fedward_server.results import Record
 from fedward_server.run_folder import REPORT
-from fedward_shared.combined import part_for
 from fedward_shared.errors import FedwardError
 from fedward_shared.files import check_writable, replacing
-from fedward_shared.model_folder import MODEL_FILE, MODELS, RESULTS, write_model
+from fedward_shared.models.combined import part_for
+from fedward_shared.models.folder import MODEL_FILE, MODELS, RESULTS, write_model
 from fedward_simulations.own.arms import Arm, Arms, Compared, Federated
 from fedward_simulations.own.verdict import verdict
 

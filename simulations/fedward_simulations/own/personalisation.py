@@ -11,15 +11,15 @@ import numpy as np
 
 from fedward_client.cases import Cohort
 from fedward_client.site import Site
-from fedward_server.census import take_census
+from fedward_server.cohort.census import take_census
 from fedward_server.jobs import Job
 from fedward_server.journal import Journal
 from fedward_server.learners import settle
 from fedward_server.results import Record
 from fedward_server.trees.boosting import boost_further
 from fedward_shared.arrays import Floats
-from fedward_shared.combined import Calibrated
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.combined import Calibrated
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.neural.fitted import Network
 from fedward_shared.neural.options import NetworkOptions
 from fedward_shared.trees.fitted import Boosted

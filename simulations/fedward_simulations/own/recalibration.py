@@ -4,14 +4,14 @@ import numpy as np
 
 from fedward_client.cases import Cases, Cohort
 from fedward_client.site import Held, Site
-from fedward_server.calibration import fit_line, fit_platt
-from fedward_server.census import take_census
+from fedward_server.cohort.census import take_census
+from fedward_server.evidence.calibration import fit_line, fit_platt
 from fedward_server.steps import together
-from fedward_shared.calibration import Platt
-from fedward_shared.combined import Calibrated, part_for
 from fedward_shared.errors import FedwardError
-from fedward_shared.fitted import Fitted
-from fedward_shared.model_folder import Model
+from fedward_shared.models.calibration import Platt
+from fedward_shared.models.combined import Calibrated, part_for
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.folder import Model
 from fedward_shared.study import Period, Study
 from fedward_simulations.own.alone import alone, joined, questions, testing
 

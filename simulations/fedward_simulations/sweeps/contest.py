@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 
 from fedward_client.cases import Cases
 from fedward_client.first_choices import regimen_labels
-from fedward_server.census import rare_classes
-from fedward_server.first_choices import find_classes
+from fedward_server.cohort.census import rare_classes
+from fedward_server.procedure.first_choices import find_classes
 from fedward_server.results import Outcome, Traffic
-from fedward_shared.combined import part_for
 from fedward_shared.differential.guarantee import Guarantee
 from fedward_shared.errors import FedwardError
-from fedward_shared.fitted import Fitted
+from fedward_shared.models.combined import part_for
+from fedward_shared.models.fitted import Fitted
 from fedward_shared.study import Study
 from fedward_shared.trees.options import BoostedTrees
 from fedward_shared.views import PooledClasses

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from fedward_shared.differential.guarantee import Guarantee, Privacy, without_task_defaults
 from fedward_shared.documents import Format, Section, Some, as_list
 from fedward_shared.errors import FedwardError, Problems
-from fedward_shared.kinds import ExistingModel
+from fedward_shared.models.kinds import ExistingModel
 from fedward_shared.query import MAX_SITES
 from fedward_shared.study import Study
 from fedward_shared.table import Text

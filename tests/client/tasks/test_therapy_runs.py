@@ -14,11 +14,11 @@ from fedward_client.data import read_cases
 from fedward_client.hospital.scope import Scope
 from fedward_client.site import Site
 from fedward_client.steps import answer
-from fedward_server.first_choices import find_classes
+from fedward_server.procedure.first_choices import find_classes
 from fedward_server.steps import drive
 from fedward_shared.errors import FedwardError
 from fedward_shared.first_choices import CountRegimens, regimen_key
-from fedward_shared.model_folder import read_model
+from fedward_shared.models.folder import read_model
 from fedward_shared.secure_sum.protocol import RefusedError
 from fedward_shared.study import Study
 from fedward_shared.tasks.empiric_therapy import regimen_name

@@ -13,8 +13,8 @@ from fedward_client.data import read_cases
 from fedward_client.hospital.scope import Scope
 from fedward_client.site import Site
 from fedward_client.steps import answer
+from fedward_server.procedure.training import run_study
 from fedward_server.steps import drive
-from fedward_server.training import run_study
 from fedward_shared.errors import FedwardError
 from fedward_shared.evidence.tallies import CountGroups, Grouping
 from fedward_shared.exclusions import Exclusion
@@ -66,8 +66,8 @@ def test_training_stands_beside_test(outcome):
 
 
 def test_a_large_training_split_is_sampled(monkeypatch, outcome):
-    monkeypatch.setattr("fedward_server.examination._TRAINING_ROWS", 600)
-    monkeypatch.setattr("fedward_server.examination._TRAINING_PATIENTS", 100)
+    monkeypatch.setattr("fedward_server.evidence.examination._TRAINING_ROWS", 600)
+    monkeypatch.setattr("fedward_server.evidence.examination._TRAINING_PATIENTS", 100)
     training = cohorts.scoped(STUDY, *halves(FRAME))[0].models["trees"].training
     assert training.patients == pytest.approx(600, rel=0.15)
     assert training.figures.auroc == pytest.approx(auroc(outcome, TRAINING), abs=0.04)

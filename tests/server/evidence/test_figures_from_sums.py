@@ -9,9 +9,9 @@ from sklearn import metrics
 from statsmodels.stats.oneway import anova_oneway
 from statsmodels.stats.proportion import proportion_confint
 
-from fedward_server.comparison import against_target, compare
-from fedward_server.evaluation import measure, quick_auroc
+from fedward_server.evidence.comparison import against_target, compare
 from fedward_server.evidence.decisions import Rule, decide, overall, threshold_at
+from fedward_server.evidence.evaluation import measure, quick_auroc
 from fedward_server.evidence.inference import chi_square, welch
 from fedward_server.evidence.subgroups import pool, subgroups
 from fedward_server.steps import each

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fedward_server.census import take_census
-from fedward_server.filters import filter_features
+from fedward_server.cohort.census import take_census
+from fedward_server.cohort.filters import filter_features
+from fedward_server.cohort.survey import Spread, survey_features, survey_size, tell_medians
 from fedward_server.jobs import Job
 from fedward_server.journal import Journal
+from fedward_server.procedure.tuning import Trained, needs_validation, train
 from fedward_server.results import Progress
 from fedward_server.steps import Step, each, together, within
-from fedward_server.survey import Spread, survey_features, survey_size, tell_medians
 from fedward_server.trees.anomaly import grow_detector
-from fedward_server.tuning import Trained, needs_validation, train
 from fedward_shared.census import Census
-from fedward_shared.combined import WithAnomalyScore
+from fedward_shared.models.combined import WithAnomalyScore
 from fedward_shared.study import Study
 from fedward_shared.views import Change
 

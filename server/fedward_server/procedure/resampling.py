@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from fedward_server.census import take_census
-from fedward_server.division import Division, train_division
+from fedward_server.cohort.census import take_census
+from fedward_server.evidence.examination import examine_briefly
 from fedward_server.evidence.folds import FoldTest, examine_fold
-from fedward_server.examination import examine_briefly
-from fedward_server.folds import over_folds
 from fedward_server.jobs import views_at_once
 from fedward_server.journal import Journal
-from fedward_server.metrics import score
+from fedward_server.procedure.division import Division, train_division
+from fedward_server.procedure.folds import over_folds
+from fedward_server.procedure.metrics import score
 from fedward_server.results import Examined, Progress
 from fedward_server.steps import Step, each, together, within
 from fedward_shared.census import Census

@@ -1,11 +1,11 @@
 """The figure by which settings and models are chosen, and the threshold at which a model is used."""
 
-from fedward_server.alarms import choose_threshold, utility
-from fedward_server.evaluation import log_loss, quick_auroc
+from fedward_server.evidence.alarms import choose_threshold, utility
 from fedward_server.evidence.decisions import Rule, overall, threshold_at
+from fedward_server.evidence.evaluation import log_loss, quick_auroc
 from fedward_server.steps import Step
 from fedward_shared.census import Census
-from fedward_shared.kinds import TwoStep
+from fedward_shared.models.kinds import TwoStep
 from fedward_shared.study import Study
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fedward_client.site import Checks, Site, Steps
-from fedward_shared.antibiogram import CountIsolates, CountSusceptible
 from fedward_shared.arrays import Bins, Ints
 from fedward_shared.cells import COUNT_SCALE
+from fedward_shared.evidence.antibiogram import CountIsolates, CountSusceptible
 from fedward_shared.tasks.susceptibility import Susceptibility
 from fedward_shared.vocabulary.organisms import ORGANISMS
 

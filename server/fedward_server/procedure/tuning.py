@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-from fedward_server.calibration import fit_platt
-from fedward_server.census import take_census
-from fedward_server.folds import over_folds
+from fedward_server.cohort.census import take_census
+from fedward_server.evidence.calibration import fit_platt
 from fedward_server.jobs import Job
 from fedward_server.learners import fit
-from fedward_server.metrics import best, score, threshold_for, wants_threshold
+from fedward_server.procedure.folds import over_folds
+from fedward_server.procedure.metrics import best, score, threshold_for, wants_threshold
 from fedward_server.steps import Step, ask, each, within
-from fedward_shared.calibration import Adopt, Platt
 from fedward_shared.census import Census
-from fedward_shared.combined import Calibrated
-from fedward_shared.fitted import Fitted
-from fedward_shared.options import Options
+from fedward_shared.models.calibration import Adopt, Platt
+from fedward_shared.models.combined import Calibrated
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.options import Options
 from fedward_shared.study import Study
 from fedward_shared.views import Fold, Folds
 

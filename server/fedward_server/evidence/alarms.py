@@ -5,9 +5,9 @@ import numpy as np
 from fedward_server.evidence.inference import wilson
 from fedward_server.results import AlarmFigures
 from fedward_server.steps import Step, ask
-from fedward_shared.alarms import LEAD_HOURS, AlarmCourse, AlarmSums, GainHistogram
 from fedward_shared.cells import COUNT_SCALE
 from fedward_shared.census import Census
+from fedward_shared.evidence.alarms import LEAD_HOURS, AlarmCourse, AlarmSums, GainHistogram
 
 _STEPS = np.linspace(-3, 5, 41)  # Thresholds to try, in log odds from the observed rate.
 _FEWEST_CAUGHT = 10  # For a mean lead time.

@@ -2,12 +2,12 @@
 
 from statistics import fmean
 
-from fedward_server.metrics import best
+from fedward_server.procedure.metrics import best
 from fedward_server.results import Evaluation, ModelResults, Outcome
 from fedward_server.steps import Step, ask
 from fedward_shared.census import CountPatients
-from fedward_shared.combined import Several
-from fedward_shared.model_folder import Model
+from fedward_shared.models.combined import Several
+from fedward_shared.models.folder import Model
 from fedward_shared.study import Study
 from fedward_shared.views import OneOutcome
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from statistics import NormalDist
 
-from fedward_server.evaluation import Measured, covariances
+from fedward_server.evidence.evaluation import Measured, covariances
 from fedward_server.evidence.inference import Z_95, chance_above, normal_interval
 from fedward_server.results import Comparison, TargetTest
 from fedward_server.steps import Step

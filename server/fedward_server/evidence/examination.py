@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fedward_server.alarms import score_alarms
-from fedward_server.census import take_census
-from fedward_server.comparison import against_target, compare
-from fedward_server.division import Division
-from fedward_server.evaluation import Measured, measure
+from fedward_server.cohort.census import take_census
+from fedward_server.cohort.survey import survey_features
+from fedward_server.evidence.alarms import score_alarms
 from fedward_server.evidence.characteristics import by_difference, characteristics
+from fedward_server.evidence.comparison import against_target, compare
 from fedward_server.evidence.decisions import Rule, decide
+from fedward_server.evidence.evaluation import Measured, measure
 from fedward_server.evidence.flow import count_flow
 from fedward_server.evidence.folds import FoldTest, within_folds
 from fedward_server.evidence.importance import LEADING, contributions, shuffled
 from fedward_server.evidence.subgroups import subgroups
-from fedward_server.metrics import rule_for, threshold_for, wants_threshold
+from fedward_server.procedure.division import Division
+from fedward_server.procedure.metrics import rule_for, threshold_for, wants_threshold
 from fedward_server.results import Characteristics, Evaluation, Examined, ModelFigures, TrainingFigures
 from fedward_server.steps import Step, ask, each, together, within
-from fedward_server.survey import survey_features
 from fedward_shared.census import Census
-from fedward_shared.combined import Wrapper
 from fedward_shared.evidence.importance import can_shuffle
 from fedward_shared.evidence.views import ByReview, TrainingSample
-from fedward_shared.fitted import UseModel
-from fedward_shared.model_folder import Model
+from fedward_shared.models.combined import Wrapper
+from fedward_shared.models.fitted import UseModel
+from fedward_shared.models.folder import Model
 from fedward_shared.study import Study
 
 _TRAINING_ROWS, _TRAINING_PATIENTS = 120_000, 1000  # A sample that has both stands for the training patients.

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fedward_client.baselines.warping import WarpedClassifier
 from fedward_client.counts import check_training_split
 from fedward_client.site import Checks, Site, Steps
-from fedward_client.warping import WarpedClassifier
-from fedward_shared import local
 from fedward_shared.arrays import Bins, Floats, Rows
 from fedward_shared.design import batches
-from fedward_shared.local import FitLocally, LocalOptions
+from fedward_shared.models import local
+from fedward_shared.models.local import FitLocally, LocalOptions
 from fedward_shared.neural.sequences import sequence_columns
 from fedward_shared.query import Split
 

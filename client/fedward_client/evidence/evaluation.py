@@ -8,12 +8,10 @@ import numpy as np
 from fedward_client.counts import count_cells, sorted_keys
 from fedward_client.site import Checks, Site, Steps
 from fedward_client.views import fold_numbers
-from fedward_shared.alarms import LARGEST_GAIN, LEAD_BANDS, LEAD_HOURS, AlarmCourse, AlarmSums, GainHistogram
 from fedward_shared.arrays import Bools, Doubles, Floats, Ints
-from fedward_shared.calibration import log_odds
 from fedward_shared.cells import COUNT_SCALE
-from fedward_shared.query import Split
-from fedward_shared.scores import (
+from fedward_shared.evidence.alarms import LARGEST_GAIN, LEAD_BANDS, LEAD_HOURS, AlarmCourse, AlarmSums, GainHistogram
+from fedward_shared.evidence.scores import (
     LARGEST_ADDEND,
     AurocSpread,
     CurveSums,
@@ -25,6 +23,8 @@ from fedward_shared.scores import (
     RiskHistogram,
     RiskSums,
 )
+from fedward_shared.models.calibration import log_odds
+from fedward_shared.query import Split
 
 
 def fixed_sum(values: Floats | Doubles, scale: float) -> int:

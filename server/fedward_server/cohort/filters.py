@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fedward_server.design import NOISE_MARGIN, correlations, make_design
+from fedward_server.cohort.design import NOISE_MARGIN, correlations, make_design
+from fedward_server.cohort.survey import Spread
 from fedward_server.steps import Step
-from fedward_server.survey import Spread
 from fedward_shared.census import Census
 from fedward_shared.design import MISSING
 from fedward_shared.errors import FedwardError

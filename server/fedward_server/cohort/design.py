@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedward_server.distributions import Cells
+from fedward_server.cohort.distributions import Cells
+from fedward_server.cohort.survey import Spread
 from fedward_server.steps import Step, ask
-from fedward_server.survey import Spread
 from fedward_shared.arrays import Doubles
 from fedward_shared.cells import from_keys
 from fedward_shared.census import Census

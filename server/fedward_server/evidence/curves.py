@@ -7,7 +7,7 @@ import numpy as np
 
 from fedward_server.results import CalibrationGroup, Yield
 from fedward_shared.arrays import Doubles, Floats
-from fedward_shared.scores import LARGEST_ADDEND, Curve
+from fedward_shared.evidence.scores import LARGEST_ADDEND, Curve
 
 THRESHOLDS = np.append(np.arange(1, 100) / 1000, np.arange(10, 100) / 100)
 _TOP_PERCENTS = (1, 2, 5, 10, 20, 30, 50)

@@ -6,18 +6,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fedward_server.calibration import fit_line
-from fedward_server.curves import THRESHOLDS, Bands
-from fedward_server.distributions import choose_cuts, find_cells
+from fedward_server.cohort.distributions import choose_cuts, find_cells
+from fedward_server.evidence.calibration import fit_line
+from fedward_server.evidence.curves import THRESHOLDS, Bands
 from fedward_server.evidence.inference import normal_interval
 from fedward_server.results import Evaluation, OutcomeFigures
 from fedward_server.steps import Step, ask, each, together
 from fedward_shared.arrays import Doubles, Floats
-from fedward_shared.calibration import logistic
 from fedward_shared.cells import COUNT_SCALE, from_keys
 from fedward_shared.census import Census
 from fedward_shared.design import symmetric
-from fedward_shared.scores import (
+from fedward_shared.evidence.scores import (
     AurocSpread,
     Curve,
     CurveSums,
@@ -28,6 +27,7 @@ from fedward_shared.scores import (
     RiskHistogram,
     RiskSums,
 )
+from fedward_shared.models.calibration import logistic
 from fedward_shared.study import Study
 
 _EXACT_CELLS = 4096

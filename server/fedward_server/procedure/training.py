@@ -5,27 +5,27 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from fedward_server.antibiogram import antibiogram
-from fedward_server.census import count_cohort, label_agreement, rare_classes
-from fedward_server.division import Division, train_division
-from fedward_server.examination import examine
-from fedward_server.existing import may_have_seen, pinned
-from fedward_server.first_choices import find_classes
+from fedward_server.cohort.census import count_cohort, label_agreement, rare_classes
+from fedward_server.cohort.profile import profile_of
+from fedward_server.evidence.antibiogram import antibiogram
+from fedward_server.evidence.examination import examine
 from fedward_server.journal import Journal
 from fedward_server.learners import settle
-from fedward_server.metrics import best
-from fedward_server.outcomes import join_outcomes, outcome_views
-from fedward_server.profile import profile_of
-from fedward_server.resampling import cross_validate, leave_sites_out
+from fedward_server.procedure.division import Division, train_division
+from fedward_server.procedure.existing import may_have_seen, pinned
+from fedward_server.procedure.first_choices import find_classes
+from fedward_server.procedure.metrics import best
+from fedward_server.procedure.outcomes import join_outcomes, outcome_views
+from fedward_server.procedure.resampling import cross_validate, leave_sites_out
+from fedward_server.procedure.tuning import Trained
 from fedward_server.results import ModelResults, Outcome, Progress, Setting, SplitCounts
 from fedward_server.steps import Step, ask, each, together, within
-from fedward_server.tuning import Trained
 from fedward_shared.census import Census
-from fedward_shared.combined import part_for
 from fedward_shared.differential.guarantee import Guarantee
-from fedward_shared.fitted import UseModel
-from fedward_shared.kinds import ExistingModel
-from fedward_shared.model_folder import Description, Model
+from fedward_shared.models.combined import part_for
+from fedward_shared.models.fitted import UseModel
+from fedward_shared.models.folder import Description, Model
+from fedward_shared.models.kinds import ExistingModel
 from fedward_shared.study import Study
 from fedward_shared.views import Change
 

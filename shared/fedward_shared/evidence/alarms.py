@@ -4,8 +4,8 @@ from typing import Literal
 
 from fedward_shared.arrays import WireFloats
 from fedward_shared.cells import COUNT_SCALE
+from fedward_shared.evidence.scores import SplitSums
 from fedward_shared.query import ModelQuery, Part, PatientRows, Split
-from fedward_shared.scores import SplitSums
 
 LARGEST_GAIN = 2.0  # The most that an alarm for one case is worth, over none.
 LEAD_HOURS, LEAD_BANDS = 12, 4  # The utility takes an earlier alarm for a false one.

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedward_server.distributions import Cells, find_cells
+from fedward_server.cohort.distributions import Cells, find_cells
 from fedward_server.steps import Step, ask
 from fedward_shared.arrays import Doubles
 from fedward_shared.cells import COUNT_SCALE, FeatureCells, FeatureLevels, TellMedians, from_keys
 from fedward_shared.census import Census
-from fedward_shared.options import Options
+from fedward_shared.models.options import Options
 from fedward_shared.study import Study
 
 _SAMPLE_PATIENTS = 50_000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedward_server.survey import Spread
+from fedward_server.cohort.survey import Spread
 from fedward_shared.cells import from_keys
-from fedward_shared.profile import TAIL, FeatureProfile
+from fedward_shared.models.profile import TAIL, FeatureProfile
 from fedward_shared.study import Study
 from fedward_shared.table import Feature
 

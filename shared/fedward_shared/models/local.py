@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 from fedward_shared.arrays import Floats, Rows
 from fedward_shared.design import Design
 from fedward_shared.errors import FedwardError
-from fedward_shared.fitted import Fitted
 from fedward_shared.linear.options import Degree, KernelName, Positive
-from fedward_shared.options import Options, Share
+from fedward_shared.models.fitted import Fitted
+from fedward_shared.models.options import Options, Share
 from fedward_shared.query import ModelQuery, Split
 from fedward_shared.table import Table
 

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from fedward_shared.arrays import Floats, Rows
-from fedward_shared.calibration import Platt
-from fedward_shared.fitted import AnyFitted, Fitted
+from fedward_shared.models.calibration import Platt
+from fedward_shared.models.fitted import AnyFitted, Fitted
 from fedward_shared.query import Count
 from fedward_shared.study import Question
 from fedward_shared.table import Feature, Table

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fedward_server.steps import Step, ask, together
-from fedward_shared.calibration import CalibrationSums, Platt
 from fedward_shared.census import Census
+from fedward_shared.models.calibration import CalibrationSums, Platt
 from fedward_shared.study import Study
 
 _MOST_STEPS = 25

@@ -6,8 +6,8 @@ from typing import Any
 
 from fedward_server.journal import Journal
 from fedward_shared.errors import FedwardError, Problems
-from fedward_shared.kinds import ExistingModel
-from fedward_shared.model_folder import MODELS, RESULTS, Description, Model, read_model
+from fedward_shared.models.folder import MODELS, RESULTS, Description, Model, read_model
+from fedward_shared.models.kinds import ExistingModel
 from fedward_shared.study import Study
 
 

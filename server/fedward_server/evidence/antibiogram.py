@@ -4,9 +4,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from fedward_server.steps import Step, ask, each
-from fedward_shared.antibiogram import CountIsolates, CountSusceptible
 from fedward_shared.arrays import Ints
 from fedward_shared.cells import COUNT_SCALE
+from fedward_shared.evidence.antibiogram import CountIsolates, CountSusceptible
 from fedward_shared.study import Study
 from fedward_shared.tasks.susceptibility import Susceptibility
 from fedward_shared.vocabulary.drugs import DRUGS

@@ -1,0 +1,1 @@
+"""What is learned about the patients and their features before any model is."""

@@ -1,0 +1,1 @@
+"""What every kind of model has: options, a trained form, and a folder."""
