@@ -114,6 +114,7 @@ def reporting(hospital: Hospital) -> Iterator[Callable[[Path], None]]:
             words = ["site", "report", str(run), str(hospital.folder.absolute())]
             command = [sys.executable, "-P", "-m", "fedward", *words]
             started[:] = [subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)]
+            os.setpriority(os.PRIO_PROCESS, started[0].pid, 19)  # The next study comes first.
         if not started[0].wait():
             log.info("The site's own report and models are in %s.", folder)
         else:

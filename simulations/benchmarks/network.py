@@ -62,6 +62,8 @@ def federation(study: Path, tables: Sequence[Path], work: Path, slow: bool = Fal
         threading.Thread(target=asyncio.run, args=[slow_links(dialled, listening)], daemon=True).start()
     for table in tables:
         site.init(work / table.stem, name=table.stem, data=table)
+        settings = work / table.stem / "site.yaml"  # A site's own report comes after a run, and would slow the next.
+        settings.write_text(settings.read_text().replace("own_report: true", "own_report: false"))
         coordinator.admit(hub, work / table.stem / "request.pem", out=work / "answer.pem", overwrite=True)
         site.join(work / table.stem, work / "answer.pem")
     sites: list[Command] = [[*FEDWARD, "site", "run", work / table.stem] for table in tables]
