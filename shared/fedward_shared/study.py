@@ -199,6 +199,11 @@ class Study(Question):
     def trains(self) -> bool:
         return bool(self.to_train)
 
+    def settings(self, name: str) -> dict[str, Options]:
+        """Return each setting of a model's grid, by the key that `options` takes."""
+        points = self.models[name].points()
+        return {f"{name}#{i}": point for i, point in enumerate(points)} if len(points) > 1 else {name: points[0]}
+
     def options(self, key: str) -> Options:
         """`key` is a model's name, or `NAME#N` for the Nth setting of its grid. Raises LookupError for any other."""
         if key in self.models:

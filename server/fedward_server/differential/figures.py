@@ -9,6 +9,7 @@ import numpy as np
 from fedward_server.differential.purse import Purse
 from fedward_server.differential.stays import Stays
 from fedward_server.evidence.curves import Bands
+from fedward_server.evidence.inference import Z_95
 from fedward_server.results import Evaluation, OutcomeFigures
 from fedward_server.steps import Step, together
 from fedward_shared.arrays import Doubles
@@ -18,7 +19,6 @@ from fedward_shared.study import Study
 
 _FIRST_CUTS = np.arange(-9, 6.1, 0.5)  # In log odds.
 _BANDS = 16
-_Z_95 = 1.959964
 
 
 class Counted(NamedTuple):
@@ -85,7 +85,7 @@ def _figures(counted: Counted, stays: Stays, code: int, fewest: int) -> OutcomeF
     # The patients, not their rows, are the sample. Taking all of a patient's rows as one errs on the wide side.
     patients = stays.counts.sum(axis=1)
     sampling = np.sum(shares.clip(min=0) * influence**2, axis=1) / [patients.sum() - patients[code], patients[code]]
-    half = _Z_95 * math.sqrt(sampling.sum() + np.sum((counted.noise / rows) ** 2 * np.sum(influence**2, axis=1)))
+    half = Z_95 * math.sqrt(sampling.sum() + np.sum((counted.noise / rows) ** 2 * np.sum(influence**2, axis=1)))
     # Pairs in one band count as a half. Their share, times how well a band that wide tells them apart, is lost.
     lost = float(shares[0].clip(min=0) @ shares[1].clip(min=0)) ** 2
     bounds, sums = np.array([0, *logistic(counted.cuts), 1], np.float32), np.vstack([counted.counts, risks])

@@ -39,11 +39,8 @@ def run_privately(
     A resumed run asks the same questions, gets the same answers and pays nothing more, so it needs no journal.
     """
     rho, share = getattr(study.privacy, "rho", 0.0), 1 / max(len(asked.outcome_names), 1)
-    keys = {
-        name: [f"{name}#{i}" for i in range(count)] if (count := len(options.points())) > 1 else [name]
-        for name, options in study.to_train.items()
-    }
-    settings = {key: study.options(key) for own in keys.values() for key in own}
+    keys = {name: study.settings(name) for name in study.to_train}
+    settings = {key: options for own in keys.values() for key, options in own.items()}
     stays: dict[Split, Stays] = {}
     fits: dict[str, Fitted] = {}
     losses = dict.fromkeys(settings, 0.0)

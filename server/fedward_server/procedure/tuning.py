@@ -56,9 +56,7 @@ def needs_validation(study: Study, final: bool) -> bool:
 
 def train(name: str, job: Job, final: bool) -> Step[Trained]:
     """Leave the sites holding the finished model under `name`."""
-    options = job.study.models[name]
-    points = options.points()
-    settings = {f"{name}#{i}": point for i, point in enumerate(points)} if len(points) > 1 else {name: points[0]}
+    options, settings = job.study.models[name], job.study.settings(name)
     if is_judged(job.study, options, final) and job.study.validation.inner_folds:
         judgement = yield from within(inner := Folds(tuned=name), _judge_on_folds(inner, name, settings, job, final))
         fitted = yield from fit(judgement.key, settings[judgement.key], job)

@@ -17,7 +17,6 @@ from fedward_simulations.audit.transcript import EVERY_MODEL, Seen, by_fit
 from fedward_simulations.audit.truth import Truth, View
 from fedward_simulations.audit.vectors import Candidates
 
-OVERLAP_QUERIES = ColumnSums, FeatureCells, FeatureLevels
 _TARGETS = 50  # The patients who can be set apart best.
 
 
